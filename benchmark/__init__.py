@@ -1,0 +1,1 @@
+"""Experiments, launchers, scoring, tables, the report and the command line."""

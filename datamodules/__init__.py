@@ -1,0 +1,1 @@
+"""Dataset readers, the frame store, sampling and LightningDataModules."""

@@ -1,0 +1,113 @@
+"""UDVD's U-Net, in which no output row depends on a row below it.
+
+By definition each convolution sees two rows of zeros above and one replicated column at each side.
+Padding before every convolution costs as much as the convolution, so activations carry their two
+replicated columns with them, and each block gets all its zero rows at once: without biases, they stay zero.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+SLOPE = 0.1
+
+
+def _refresh_sides(x: Tensor) -> Tensor:
+    x[..., 0] = x[..., 1]
+    x[..., -1] = x[..., -2]
+    return x
+
+
+def _fold_sides(gradient: Tensor) -> Tensor:
+    """The adjoint of `_refresh_sides`, but for the outer columns, which it leaves to the caller."""
+    gradient[..., 1] += gradient[..., 0]
+    gradient[..., -2] += gradient[..., -1]
+    return gradient
+
+
+class _Activate(torch.autograd.Function):
+    """LeakyReLU and fresh side columns, in place. Autograd would copy the whole gradient for each column."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        _refresh_sides(F.leaky_relu_(x, SLOPE))
+        ctx.mark_dirty(x)
+        ctx.save_for_backward(x)
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        gradient = _fold_sides(torch.ops.aten.leaky_relu_backward(gradient, ctx.saved_tensors[0], SLOPE, True))
+        gradient[..., :: gradient.shape[-1] - 1] = 0
+        return gradient
+
+
+class _Frame(torch.autograd.Function):
+    """Concatenate channels below `rows` rows of zeros and between replicated columns, in one copy."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: int, *parts: Tensor) -> Tensor:
+        batch, _, height, width = parts[0].shape
+        ctx.rows, ctx.channels = rows, [part.shape[1] for part in parts]
+        framed = parts[0].new_empty(batch, rows + height, width + 2, sum(ctx.channels)).permute(0, 3, 1, 2)
+        framed[:, :, :rows] = 0
+        for target, part in zip(framed[:, :, rows:, 1:-1].split(ctx.channels, 1), parts, strict=True):
+            target.copy_(part)
+        return _refresh_sides(framed)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *_fold_sides(gradient[:, :, ctx.rows :])[..., 1:-1].split(ctx.channels, 1)
+
+
+class CausalBlock(nn.ModuleList):
+    """Causal 3x3 convolutions with LeakyReLU, on the concatenation of its inputs."""
+
+    def __init__(self, *channels: int) -> None:
+        super().__init__(nn.Conv2d(a, b, 3, padding=(0, 1), bias=False) for a, b in pairwise(channels))
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        x = _Frame.apply(2 * len(self), *parts)
+        for convolution in self:
+            x = _Activate.apply(convolution(x))
+        return x[..., 1:-1]
+
+
+def shift_down(x: Tensor) -> Tensor:
+    return F.pad(x, (0, 0, 1, -1))
+
+
+def _pool(x: Tensor) -> Tensor:
+    return F.max_pool2d(shift_down(x), 2)
+
+
+def _upsample(x: Tensor) -> Tensor:
+    # Autocast would promote this to fp32 on some devices, for nothing.
+    with torch.autocast(x.device.type, enabled=False):
+        return F.interpolate(x, scale_factor=2.0)
+
+
+class CausalUNet(nn.Module):
+    """(B, inputs, H, W) to (B, outputs, H, W); H and W are multiples of 4."""
+
+    ROWS_SEEN = 76
+    """An upper bound on how far up an output looks."""
+    COLUMNS_SEEN = 36
+    """The same, to each side."""
+
+    def __init__(self, inputs: int, outputs: int, narrow: int) -> None:
+        super().__init__()
+        wide = 2 * narrow
+        self.enc1 = CausalBlock(inputs, narrow, narrow, narrow)
+        self.enc2 = CausalBlock(narrow, narrow, narrow, narrow)
+        self.enc3 = CausalBlock(narrow, wide, wide, narrow)
+        self.dec2 = CausalBlock(wide, wide, wide, wide, wide)
+        self.dec1 = CausalBlock(wide + inputs, wide, wide, wide, outputs)
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        half = _pool(self.enc1(*parts))
+        quarter = self.enc3(_pool(self.enc2(half)))
+        return self.dec1(_upsample(self.dec2(_upsample(quarter), half)), *parts)

@@ -1,0 +1,150 @@
+"""UDVD (Sheth et al., ICCV 2021): two cascaded causal U-Nets on four rotations of five frames."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from rawvid.models.backbone import Backbone, Region
+from rawvid.models.causal_unet import SLOPE, CausalUNet, shift_down
+from rawvid.models.init import init_near_identity
+
+_TURNS = range(4)
+
+
+def _turn(x: Tensor, turns: int) -> Tensor:
+    """Rotate clockwise."""
+    return x if turns % 4 == 0 else torch.rot90(x, -turns, (-2, -1))
+
+
+def _pad_and_turn(x: Tensor, turns: int) -> Tensor:
+    """Rotate (B, C, H, W), grown to multiples of 4 at the bottom and right.
+
+    Only the axis that becomes horizontal is replicated: along the causal one, a copy would show a pixel to itself.
+    """
+    rows, columns = (0, 0, 0, -x.shape[-2] % 4), (0, -x.shape[-1] % 4, 0, 0)
+    causal, sideways = (rows, columns) if turns % 2 == 0 else (columns, rows)
+    if any(rows + columns):
+        x = F.pad(F.pad(x, sideways, mode="replicate"), causal)
+    return _turn(x, turns)
+
+
+def _compute_type(x: Tensor) -> Tensor:
+    """Cast once under autocast, so that skip connections do not promote activations back to fp32."""
+    device = x.device.type
+    return x.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else x
+
+
+class UDVD(Backbone):
+    """
+    Args:
+        channels: 1 for a mosaic or grey, 3 for RGB.
+        blind: hide each pixel, in all five frames, from its own output.
+        width: fraction of the UDVD authors' channel counts.
+        packed: work on 2x2 cells as channels. Four times cheaper, but a blind network loses the whole cell.
+        init: `default` is PyTorch's, as the authors have it; it needs far more steps.
+    """
+
+    window = 5
+
+    def __init__(
+        self,
+        channels: int = 1,
+        blind: bool = False,
+        width: Annotated[float, Field(gt=0, le=8)] = 0.25,
+        packed: bool = False,
+        init: Literal["near_identity", "default"] = "near_identity",
+    ) -> None:
+        super().__init__()
+        self.blind = blind
+        self.cell = 2 if packed else 1
+        self.alignment = 4 * self.cell
+        self.reach = 2 * CausalUNet.ROWS_SEEN * self.cell
+        planes = channels * self.cell**2
+        narrow, between = max(1, round(48 * width)), max(1, round(32 * width))
+        wide = 2 * narrow
+        self.first = CausalUNet(3 * planes, between, narrow)
+        self.second = CausalUNet(3 * between, wide, narrow)
+        self.head = nn.Sequential(
+            nn.Conv2d(4 * wide, 4 * wide, 1, bias=False),
+            nn.LeakyReLU(SLOPE, inplace=True),
+            nn.Conv2d(4 * wide, wide, 1, bias=False),
+            nn.LeakyReLU(SLOPE, inplace=True),
+            nn.Conv2d(wide, planes, 1, bias=False),
+        )
+        if init == "near_identity":
+            for layer in self.modules():
+                if isinstance(layer, nn.Conv2d):
+                    init_near_identity(layer, tap=(2, 1) if layer.kernel_size == (3, 3) else (0, 0))
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """Five frames, or one that stands for five copies of itself at half the cost."""
+        batch, count, _, height, width = frames.shape
+        if count not in (1, self.window):
+            raise ValueError(f"UDVD takes 5 frames (or 1), not {count}")
+        planes = self._pack(frames)
+        if count == 1:
+            triples = planes.repeat(1, 1, 3, 1, 1).flatten(1, 2)
+        else:
+            triples = torch.cat([planes[:, start : start + 3].flatten(1, 2) for start in range(3)])
+        turned = [_pad_and_turn(triples, turns) for turns in _TURNS]
+        groups = [(0, 1, 2, 3)] if turned[0].shape == turned[1].shape else [(0, 2), (1, 3)]
+        features: dict[int, Tensor] = {}
+        for group in groups:
+            stacked = torch.stack([turned[turns].unflatten(0, (-1, batch)) for turns in group], 1)
+            between = self.first(stacked.flatten(0, 2)).split(len(group) * batch)
+            fused = self._offset(self.second(*(between * 3 if count == 1 else between)))
+            features.update(zip(group, fused.split(batch), strict=True))
+        return self._merge([_turn(features[turns], -turns) for turns in _TURNS])[..., :height, :width]
+
+    def stream(self, frames: Tensor, region: Region) -> Iterator[Tensor]:
+        """The first U-Net runs once per triple of frames, and each rotation only on what `region` sees."""
+        planes = self._pack(frames[None])
+        cells = [slice(span.start // self.cell, -(-span.stop // self.cell)) for span in region]
+        views = [_view(cells, turns) for turns in _TURNS]
+        recent: list[deque[Tensor]] = [deque(maxlen=3) for _ in _TURNS]
+        for start in range(len(frames) - 2):
+            triple = planes[:, start : start + 3].flatten(1, 2)
+            for turns, (seen, _) in enumerate(views):
+                recent[turns].append(self.first(_pad_and_turn(triple[..., seen[0], seen[1]], turns)))
+            if start < 2:
+                continue
+            features = [
+                _turn(self._offset(self.second(*recent[turns])), -turns)[..., wanted[0], wanted[1]]
+                for turns, (_, wanted) in enumerate(views)
+            ]
+            rows, columns = (slice(span.start % self.cell, span.stop - span.start // self.cell * self.cell) for span in region)
+            yield self._merge(features)[0, :, rows, columns]
+
+    def _pack(self, frames: Tensor) -> Tensor:
+        frames = _compute_type(frames)
+        if self.cell == 1:
+            return frames
+        return F.pixel_unshuffle(F.pad(frames, (0, frames.shape[-1] % 2, 0, frames.shape[-2] % 2)), 2)
+
+    def _offset(self, features: Tensor) -> Tensor:
+        return shift_down(features) if self.blind else features
+
+    def _merge(self, features: list[Tensor]) -> Tensor:
+        merged = torch.cat([x.permute(0, 2, 3, 1) for x in features], -1).permute(0, 3, 1, 2)
+        planes = self.head(merged)
+        return planes if self.cell == 1 else F.pixel_shuffle(planes, 2)
+
+
+def _view(region: list[slice], turns: int) -> tuple[list[slice], list[slice]]:
+    """The part of the frame that one rotation needs for `region`, and where `region` lies within it."""
+    up, side = 2 * CausalUNet.ROWS_SEEN, 2 * CausalUNet.COLUMNS_SEEN
+    # Margins at the top, left, bottom and right: a clockwise turn brings the next of these to the top.
+    margins = deque([up, side, 0, side])
+    margins.rotate(turns)
+    seen, wanted = [], []
+    for axis, span in enumerate(region):
+        start = max(0, (span.start - margins[axis]) // 4 * 4)
+        seen.append(slice(start, -(-(span.stop + margins[axis + 2]) // 4) * 4))
+        wanted.append(slice(span.start - start, span.stop - start))
+    return seen, wanted

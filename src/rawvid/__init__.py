@@ -1,0 +1,1 @@
+"""A benchmark for raw video denoising."""
