@@ -1,1 +1,31 @@
-"""A benchmark for raw video denoising."""
+"""A benchmark for raw video denoising. Names load on first use, so that the command line starts quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rawvid.batch import Batch, Needs
+    from rawvid.benchmark.run import run
+    from rawvid.errors import RawvidError
+    from rawvid.losses.objective import Network, Objective
+    from rawvid.models.backbone import Backbone
+    from rawvid.models.contract import check_objective
+
+__all__ = ["Backbone", "Batch", "Needs", "Network", "Objective", "RawvidError", "check_objective", "run"]
+
+_HOMES = {
+    "Backbone": "models.backbone",
+    "Batch": "batch",
+    "Needs": "batch",
+    "Network": "losses.objective",
+    "Objective": "losses.objective",
+    "RawvidError": "errors",
+    "check_objective": "models.contract",
+    "run": "benchmark.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rawvid' has no attribute '{name}'")
+    return getattr(import_module(f"rawvid.{_HOMES[name]}"), name)

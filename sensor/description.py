@@ -1,0 +1,20 @@
+"""How to read a frame's numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Sensor:
+    cfa: str | None = None
+    """The top-left 2x2 cell row by row, such as "GBRG"; None for grey or RGB."""
+    black: float = 0.0
+    white: float = 1.0
+    channels: int = 1
+    white_balance: tuple[float, float, float] | None = None
+    """Red, green and blue gains, where known."""
+
+    def normalise(self, values: np.ndarray) -> np.ndarray:
+        """DN to float32 with black at 0 and white at 1, unclipped."""
+        return (values.astype(np.float32) - np.float32(self.black)) / np.float32(self.white - self.black)

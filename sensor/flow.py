@@ -1,0 +1,47 @@
+"""Optical flow between noisy frames."""
+
+from typing import Literal
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rawvid.sensor.occlusion import occlusion_mask
+
+FlowMethod = Literal["tvl1", "dis"]
+
+
+def _tvl1(reference: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    solver = cv2.optflow.DualTVL1OpticalFlow.create(
+        tau=0.25, lambda_=0.15, theta=0.3, nscales=5, warps=5, epsilon=0.01, scaleStep=0.5
+    )
+    return solver.calc(reference, moving, np.zeros((*reference.shape, 2), np.float32))
+
+
+def _dis(reference: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    solver.setFinestScale(0)
+    first, second = ((image * 255).round().astype(np.uint8) for image in (reference, moving))
+    return solver.calc(first, second, np.zeros((*reference.shape, 2), np.float32))
+
+
+def estimate_motion(reference: Tensor, moving: Tensor, method: FlowMethod = "tvl1") -> Tensor:
+    """Flow on the grid of `reference` that points into `moving`, and its mask, for normalised frames (C, H, W).
+
+    Works on the means of 2x2 cells, in which a Bayer pattern cancels. Returns (3, ceil(H / 2), ceil(W / 2)):
+    x and y in full-resolution pixels, then 1 where the flow is reliable.
+    """
+    pair = F.avg_pool2d(torch.stack([reference, moving]), 2).mean(1)
+    # The solvers' weights assume that the images fill [0, 1]; raw frames are dark.
+    low, high = np.quantile(pair.numpy(), (0.001, 0.999)).tolist()
+    stretched = ((pair - low) / max(high - low, 1e-8)).clamp(0, 1).numpy()
+    flow = torch.from_numpy({"tvl1": _tvl1, "dis": _dis}[method](*stretched)).permute(2, 0, 1)
+    motion = torch.cat([2 * flow, occlusion_mask(pair[0], pair[1], flow)[None]])
+    return F.pad(motion, (0, reference.shape[-1] % 2, 0, reference.shape[-2] % 2))
+
+
+def full_resolution(motion: Tensor) -> Tensor:
+    """Undo the halving in `estimate_motion`."""
+    return motion.repeat_interleave(2, -2).repeat_interleave(2, -1)

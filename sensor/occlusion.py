@@ -1,0 +1,49 @@
+"""Where optical flow cannot be trusted, after Dewil et al. (WACV 2021)."""
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rawvid.sensor.warp import targets, warp
+
+_MOST_DENSITY = 1.6
+_MOST_DIVERGENCE = 0.75
+_SPREADS = 5
+
+
+def collisions(flow: Tensor) -> Tensor:
+    """(H, W), true where flow (2, H, W) lands among too many other pixels."""
+    height, width = flow.shape[-2:]
+    x, y = targets(flow[None])
+    grid = torch.stack([2 * x / (width - 1) - 1, 2 * y / (height - 1) - 1], -1)
+    ones = torch.ones(1, 1, height, width)
+    # Bilinear splatting is the adjoint of bilinear sampling.
+    density = torch.ops.aten.grid_sampler_2d_backward(ones, ones, grid, 0, 0, True, (True, False))[0]
+    return F.grid_sample(density, grid, align_corners=True)[0, 0] > _MOST_DENSITY
+
+
+def divergent(flow: Tensor) -> Tensor:
+    """(H, W), true at and beside pixels where the flow stretches or squeezes."""
+    divergence = torch.gradient(flow[0], dim=1)[0] + torch.gradient(flow[1], dim=0)[0]
+    return F.max_pool2d((divergence.abs() > _MOST_DIVERGENCE).float()[None], 3, 1, 1)[0] > 0
+
+
+def _blur(image: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), 2)
+
+
+def mismatched(reference: Tensor, warped: Tensor) -> Tensor:
+    """(H, W), true where two grey images differ by far more than their noise explains."""
+    error = _blur(np.abs(_blur((reference - warped).numpy())))
+    counts, edges = np.histogram(error, 64, (0, float(np.quantile(error, 0.9)) + 1e-12))
+    peak = int(_blur(counts.astype(np.float32)[None]).argmax())
+    mode = (edges[peak] + edges[peak + 1]) / 2
+    return torch.from_numpy(error > mode + _SPREADS * max(mode - np.quantile(error, 0.1), edges[1]))
+
+
+def occlusion_mask(reference: Tensor, moving: Tensor, flow: Tensor) -> Tensor:
+    """(H, W), true where `moving` warps reliably onto `reference`. Both are grey (H, W), at half resolution."""
+    warped = warp(moving[None, None], flow[None])[0][0, 0]
+    return ~(collisions(flow) | divergent(flow) | mismatched(reference, warped))

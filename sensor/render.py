@@ -1,0 +1,22 @@
+"""The one rendering that every picture goes through."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rawvid.sensor.bayer import colour_masks, mosaic
+from rawvid.sensor.demosaic import malvar
+
+
+def grey_world(raw: Tensor, cfa: str) -> tuple[float, float, float]:
+    """Gains that give the colours of a normalised mosaic (1, H, W) equal means."""
+    red, green, blue = (max(raw[0][sites].mean().item(), 1e-6) for sites in colour_masks(cfa, raw))
+    return green / red, 1.0, green / blue
+
+
+def render(frame: Tensor, cfa: str | None, gains: tuple[float, float, float] = (1, 1, 1)) -> np.ndarray:
+    """A normalised frame (C, H, W) as 8-bit RGB (H, W, 3). A mosaic gets white balance, Malvar and gamma 2.2."""
+    if cfa:
+        balanced = mosaic(frame * torch.tensor(gains).view(3, 1, 1), cfa)
+        frame = malvar(balanced[None], cfa)[0].clamp(0, 1) ** (1 / 2.2)
+    return (frame.clamp(0, 1) * 255).round().byte().expand(3, -1, -1).permute(1, 2, 0).numpy()

@@ -1,0 +1,55 @@
+"""Writing files so that a crash or a full disk never leaves half of one."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.stem}.partial{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write(path: Path, content: str | bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write(path, json.dumps(value, indent=1, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def digest(value: Any) -> str:
+    """A stable hash of anything JSON can hold; other objects count by their `repr`."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:16]
+
+
+def seed_from(*values: Any) -> int:
+    return int(digest(values), 16) >> 1
+
+
+def slug(text: str) -> str:
+    """A file name for a user's text. Different texts get different names."""
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", text)[:80]
+    return plain if plain == text else f"{plain}-{digest(text)[:6]}"

@@ -1,0 +1,147 @@
+"""A cached unit of work, which any number of processes may share.
+
+A stage's folder is named by a hash of all that decides its content. Its work is cut into parts, each
+claimed by a file lock and marked when whole, so running again or side by side needs no scheduler.
+"""
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from filelock import FileLock, Timeout
+
+from rawvid import interruption
+from rawvid.files import digest, write, write_json
+
+CACHE_VERSION = 1
+"""Raise this whenever the same settings would give a stage different content."""
+CACHE_TAG = "CACHEDIR.TAG"
+
+
+def default_cache() -> Path:
+    return Path(os.environ.get("RAWVID_CACHE") or "runs/cache").absolute()
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float = 0
+    bytes: float = 0
+
+
+class Stage(ABC):
+    kind: ClassVar[str]
+    collective: ClassVar[bool] = False
+    """Under DDP, every process runs this stage together."""
+
+    def __init__(
+        self, cache: Path, label: str, settings: Any, parents: Iterable["Stage | None"] = (), parts: int = 1
+    ) -> None:
+        self.cache, self.label, self.settings, self.parts = cache, label, settings, parts
+        self.parents = [parent for parent in parents if parent is not None]
+        self._last_report = 0.0
+
+    @abstractmethod
+    def run(self, part: int) -> None:
+        """Write this part's files into `folder`, each atomically."""
+
+    def estimate(self) -> Cost:
+        """The whole stage's cost, from a brief measurement that needs no parent to have run."""
+        return Cost()
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.kind}-{digest([CACHE_VERSION, self.settings, [parent.key for parent in self.parents]])}"
+
+    @property
+    def folder(self) -> Path:
+        return self.cache / self.key
+
+    @property
+    def done(self) -> bool:
+        return (self.folder / "done.json").exists()
+
+    def _note(self, part: int, suffix: str) -> Path:
+        return self.folder / "parts" / f"{part}.{suffix}"
+
+    def report(self, part: int, fraction: float) -> None:
+        """Tell whoever shows progress, in any process, how far this part is."""
+        interruption.check()
+        if time.monotonic() - self._last_report > 0.5:
+            self._last_report = time.monotonic()
+            with suppress(OSError):
+                self._note(part, "progress").write_text(f"{fraction:.5f}")
+
+    def fraction_done(self) -> float:
+        if self.done:
+            return 1.0
+        total = len(list(self.folder.glob("parts/*.done"))) * 1.0
+        for note in self.folder.glob("parts/*.progress"):
+            with suppress(OSError, ValueError):  # it may be mid-write, or just gone
+                total += float(note.read_text())
+        return min(total / self.parts, 0.999)
+
+    def work(self, on_claim: Callable[[], Any] = bool) -> bool:
+        """Run each part that nobody else holds, calling `on_claim` first. Returns whether any was run."""
+        (self.folder / "parts").mkdir(parents=True, exist_ok=True)
+        if not (self.cache / CACHE_TAG).exists():
+            (self.cache / CACHE_TAG).write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
+        worked = [self._attempt(part, on_claim) for part in range(self.parts)]
+        if all(self._note(part, "done").exists() for part in range(self.parts)):
+            with FileLock(self.folder / "parts" / "done.lock"):
+                parents = [parent.key for parent in self.parents]
+                write_json(self.folder / "done.json", {"label": self.label, "parents": parents})
+        return any(worked)
+
+    def _attempt(self, part: int, on_claim: Callable[[], Any]) -> bool:
+        marker, lock = self._note(part, "done"), FileLock(self._note(part, "lock"))
+        if marker.exists():
+            return False
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            return False
+        try:
+            if marker.exists():
+                return False
+            interruption.check()
+            on_claim()
+            self.run(part)
+            write(marker, "")
+            self._note(part, "progress").unlink(missing_ok=True)
+            return True
+        finally:
+            lock.release()
+
+
+def pending(goals: Iterable[Stage]) -> list[Stage]:
+    """What must run for `goals`, parents first. A finished stage's parents are not needed."""
+    return ancestry(goals, skip_done=True)
+
+
+def ancestry(goals: Iterable[Stage], skip_done: bool = False) -> list[Stage]:
+    found: dict[str, Stage] = {}
+
+    def visit(stage: Stage) -> None:
+        if stage.key not in found and not (skip_done and stage.done):
+            for parent in stage.parents:
+                visit(parent)
+            found[stage.key] = stage
+
+    for goal in goals:
+        visit(goal)
+    return list(found.values())
+
+
+def complete(stages: Sequence[Stage], on_claim: Callable[[], Any] = bool) -> None:
+    """Work on the first ready stage until all are done, waiting where another process holds the rest."""
+    while todo := [stage for stage in stages if not stage.done]:
+        ready = (stage for stage in todo if all(parent.done for parent in stage.parents))
+        if not any(stage.work(on_claim) for stage in ready):
+            interruption.check()
+            time.sleep(0.1)
