@@ -1,0 +1,109 @@
+"""SIDD's sRGB pictures: Medium and Small for training, and the validation and benchmark blocks."""
+
+import base64
+import csv
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import scipy.io
+
+from rawvid.datamodules.discovery import add_frame, find
+from rawvid.datamodules.footage import Footage, Storage
+from rawvid.datamodules.frames import RGB_16, Clip, Frames, Split, read_rgb
+from rawvid.datamodules.store import FrameStore
+from rawvid.errors import RawvidError, reading
+from rawvid.files import replacing
+from rawvid.sensor.description import Sensor
+from rawvid.sensor.render import render
+
+_HOME = "https://abdokamel.github.io/sidd/"
+
+
+class SIDDSrgb(Footage):
+    """All instances train, but for the last, which validates when there are over four."""
+
+    title = "SIDD sRGB"
+    source = f"SIDD_Medium_Srgb.zip or SIDD_Small_sRGB_Only.zip from {_HOME}"
+
+    def discover(self) -> dict[Split, list[Clip]]:
+        instances: dict[str, dict[str, dict[int, Path]]] = defaultdict(lambda: defaultdict(dict))
+        files = r"(?P<instance>\d{4})_[^/]+/(?:\d{4}_)?(?P<kind>noisy|gt)_srgb_(?P<frame>\d+)\.png"
+        for path, match in find(self.root, files):
+            # The benchmark's full pictures have the same layout, and must not be trained on.
+            if not any(re.fullmatch("sidd_benchmark_data", part, re.IGNORECASE) for part in path.parts):
+                add_frame(instances[match["instance"]][match["kind"].lower()], int(match["frame"]), path)
+        clips = []
+        for name, kinds in sorted(instances.items()):
+            if lone := sorted(kinds["gt"].keys() - kinds["noisy"].keys()):
+                raise RawvidError(f"{kinds['gt'][lone[0]]}: its noisy picture is missing. Unpack the download again.")
+            noisy, clean = (
+                Frames(tuple(path for _, path in sorted(kinds[kind].items())), RGB_16, read_rgb)
+                for kind in ("noisy", "gt")
+            )
+            clips.append(Clip(name, noisy, clean if len(clean.files) == len(noisy.files) else None))
+        kept = len(clips) - (len(clips) > 4)
+        return {"train": clips[:kept], "val": clips[kept:]}
+
+
+@lru_cache(maxsize=1)
+def _load_blocks(path: Path, _modified: int) -> np.ndarray:
+    return scipy.io.loadmat(path)[scipy.io.whosmat(path)[0][0]]
+
+
+@dataclass(frozen=True)
+class _Block:
+    picture: int
+
+    def __call__(self, path: Path, index: int) -> np.ndarray:
+        return _load_blocks(path, path.stat().st_mtime_ns)[self.picture, index]
+
+
+class SIDDBlocks(Footage):
+    """A test set in which each picture's blocks are one clip. The benchmark has no public ground truth."""
+
+    title = "SIDD blocks"
+    source = f"ValidationNoisyBlocksSrgb.mat, ValidationGtBlocksSrgb.mat and BenchmarkNoisyBlocksSrgb.mat from {_HOME}"
+
+    def __init__(
+        self, root: Path | str, part: Literal["validation", "benchmark"] = "validation", storage: Storage | None = None
+    ) -> None:
+        super().__init__(root, storage)
+        self.part, self.name = part, f"SIDD {part} blocks"
+        self.takes_submissions = part == "benchmark"
+
+    def _file(self, kind: str) -> Path | None:
+        copies: dict[int, Path] = {}
+        for path, _ in find(self.root, rf"{self.part}{kind}BlocksSrgb\.mat"):
+            add_frame(copies, 0, path)
+        return copies.get(0)
+
+    def discover(self) -> dict[Split, list[Clip]]:
+        noisy, clean = self._file("Noisy"), self._file("Gt")
+        if not noisy:
+            return {}
+        if self.part == "validation" and not clean:
+            raise RawvidError(f"{noisy}: ValidationGtBlocksSrgb.mat is missing. Download it from {_HOME}")
+        with reading(noisy):
+            pictures, blocks, _, _, _ = scipy.io.whosmat(noisy)[0][1]
+
+        def frames(path: Path | None, picture: int) -> Frames | None:
+            return Frames((path,) * blocks, Sensor(white=255, channels=3), _Block(picture)) if path else None
+
+        return {"test": [Clip(f"{n + 1:02}", frames(noisy, n), frames(clean, n)) for n in range(pictures)]}
+
+    def write_submission(self, denoised: FrameStore, folder: Path) -> None:
+        blocks = (
+            render(denoised.read(number, [frame])[0], None)
+            for number, clip in enumerate(denoised.clips)
+            for frame in range(clip.shape[0])
+        )
+        path = folder / "SubmitSrgb.csv"
+        with replacing(path) as scratch, scratch.open("w", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(["ID", "BLOCK"])
+            writer.writerows(enumerate(base64.b64encode(block.tobytes()).decode() for block in blocks))

@@ -1,0 +1,123 @@
+"""SIDD Full (Abdelhamed et al., 2018): raw bursts of static scenes, as videos."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Literal
+
+import h5py
+import numpy as np
+import scipy.io
+
+from rawvid.datamodules.discovery import add_frame, find, in_sequence
+from rawvid.datamodules.footage import Footage, Storage
+from rawvid.datamodules.frames import Clip, Frames, Split
+from rawvid.errors import RawvidError, reading
+from rawvid.sensor.description import Sensor
+
+PIXEL_ISO_800 = (
+    "0019_001_GP_00800_00640_5500_L",
+    "0020_001_GP_00800_00350_5500_N",
+    "0035_002_GP_00800_00350_3200_N",
+    "0038_002_GP_00800_00640_3200_L",
+    "0087_004_GP_00800_00640_5500_L",
+    "0133_006_GP_00800_01600_5500_L",
+    "0156_007_GP_00800_00800_5500_N",
+    "0181_008_GP_00800_00800_5500_N",
+    "0199_010_GP_00800_01600_5500_N",
+)
+"""Every such instance. The zips carry only the first number, so the rest of the name is looked up here."""
+_PATTERNS = {"GP": "BGGR", "IP": "RGGB", "S6": "GRBG", "N6": "BGGR", "G4": "BGGR"}
+_FILES = r"(?:\d{4}_)?(?P<kind>noisy|gt|metadata)_raw_(?P<frame>\d+)\.mat"
+_LONG_NAME = r"\d{4}_\d{3}_[A-Z0-9]{2}_\d{5}_\d{5}_\d{4}_[LNH]"
+_TRAINING_INSTANCES = 6
+_STRAY_NAN_SHARE = 1e-3
+
+
+def read_raw(path: Path, _index: int = 0) -> np.ndarray:
+    """(H, W) in [0, 1]. Stray NaNs become 0, as in Noise Flow; more than that is left for the store to report."""
+    with h5py.File(path, "r", locking=False) as file:
+        frame = file["x"][()].T.astype(np.float32, copy=False)
+    missing = np.isnan(frame)
+    if 0 < np.count_nonzero(missing) <= _STRAY_NAN_SHARE * frame.size:
+        frame[missing] = 0
+    return frame
+
+
+def read_white_balance(path: Path) -> tuple[float, float, float]:
+    with reading(path):
+        neutral = scipy.io.loadmat(path, simplify_cells=True)["metadata"]["AsShotNeutral"]
+        red, green, blue = (1 / float(value) for value in neutral)
+    return red, green, blue
+
+
+def _instance(path: Path) -> str | None:
+    """The long name of the instance that a file belongs to, if it can be known."""
+    parts = [part.upper() for part in reversed(path.parts)]
+    number = next((part[:4] for part in parts if re.match(r"\d{4}(_|$)", part)), None)
+    names = (name for name in (*parts, *PIXEL_ISO_800) if re.fullmatch(_LONG_NAME, name))
+    return next((name for name in names if name[:4] == number), None)
+
+
+def _scene(clip: Clip) -> int:
+    return int(clip.name.split("_")[1])
+
+
+class SIDDStatic(Footage):
+    """Each instance is a video whose ground truth is its first ground-truth image, repeated.
+
+    The split is by scene. The last two scenes are the test split (the last one, if there are under four), and
+    the scene before them validates if six instances are still left for training.
+
+    Args:
+        test_scenes: scene numbers to test on instead.
+    """
+
+    title = "SIDD"
+    source = (
+        "the NOISY_RAW, GT_RAW and METADATA_RAW zips of SIDD Full instances "
+        f"{', '.join(name[:4] for name in PIXEL_ISO_800)} from https://abdokamel.github.io/sidd/ "
+        "(other cameras and ISOs must sit in folders with the long instance names)"
+    )
+
+    def __init__(
+        self,
+        root: Path | str,
+        camera: Literal["GP", "IP", "S6", "N6", "G4"] = "GP",
+        iso: int = 800,
+        test_scenes: list[int] | None = None,
+        storage: Storage | None = None,
+    ) -> None:
+        super().__init__(root, storage)
+        self.camera, self.iso, self.test_scenes = camera, iso, test_scenes
+
+    def discover(self) -> dict[Split, list[Clip]]:
+        found = [
+            (name, match["kind"].lower(), int(match["frame"]), path)
+            for path, match in find(self.root, _FILES)
+            if (name := _instance(path)) and f"_{self.camera}_{self.iso:05}_" in name
+        ]
+        instances: dict[str, dict[str, dict[int, Path]]] = defaultdict(lambda: defaultdict(dict))
+        for name, kind, frame, path in found:
+            add_frame(instances[name][kind], frame, path)
+        clips = [self._clip(name, kinds) for name, kinds in sorted(instances.items())]
+        scenes = sorted({_scene(clip) for clip in clips})
+        tested = self.test_scenes or scenes[-2 if len(scenes) > 3 else -1 :]
+        rest = [clip for clip in clips if _scene(clip) not in tested]
+        train = [clip for clip in rest if _scene(clip) != _scene(rest[-1])]
+        train = train if len(train) >= _TRAINING_INSTANCES else rest
+        return {
+            "train": train,
+            "val": [clip for clip in rest if clip not in train],
+            "test": [clip for clip in clips if _scene(clip) in tested],
+        }
+
+    def _clip(self, name: str, kinds: dict[str, dict[int, Path]]) -> Clip:
+        truth, metadata = (kinds[kind][min(kinds[kind])] if kinds[kind] else None for kind in ("gt", "metadata"))
+        if not kinds["noisy"]:
+            raise RawvidError(
+                f"{truth or metadata}: instance {name} has no noisy frames. Unpack {name[:4]}_NOISY_RAW.zip."
+            )
+        sensor = Sensor(_PATTERNS[self.camera], white_balance=read_white_balance(metadata) if metadata else None)
+        noisy = Frames(in_sequence(kinds["noisy"], kinds["gt"]), sensor, read_raw)
+        return Clip(name, noisy, Frames((truth,), sensor, read_raw) if truth else None)

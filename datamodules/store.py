@@ -1,0 +1,108 @@
+"""The frame store: one HDF5 file to a clip, in small chunks, so that a crop never reads a whole frame."""
+
+import hashlib
+import json
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import torch
+from torch import Tensor
+
+from rawvid.errors import RawvidError, reading
+from rawvid.files import digest, replacing
+from rawvid.sensor.description import Sensor
+
+_CHUNK = 64
+_MOST_OPEN_FILES = 64
+_EVERYTHING = slice(None)
+
+
+@dataclass(frozen=True)
+class ClipInfo:
+    name: str
+    sensor: Sensor
+    shape: tuple[int, int, int, int]
+    """Frames, channels, rows, columns."""
+    digest: str
+    not_finite: str | None
+    """The first source file that held NaN or infinity."""
+
+
+def _path(folder: Path, number: int) -> Path:
+    return folder / f"{number}.h5"
+
+
+def write_clip(
+    folder: Path, number: int, name: str, sensor: Sensor, frames: Iterable[tuple[object, np.ndarray]]
+) -> None:
+    """Store frames (C, H, W) in DN, one at a time. Each comes with its source, for messages."""
+    content, not_finite = hashlib.sha256(), None
+    # Through a Python file, so that a full disk is an ordinary OSError.
+    with replacing(_path(folder, number)) as scratch, scratch.open("wb+") as raw, h5py.File(raw, "w") as file:
+        for index, (source, frame) in enumerate(frames):
+            if index == 0:
+                channels, height, width = frame.shape
+                chunks = (1, channels, min(height, _CHUNK), min(width, _CHUNK))
+                data = file.create_dataset(
+                    "frames", (0, *frame.shape), frame.dtype, chunks=chunks, maxshape=(None, *frame.shape)
+                )
+            if frame.dtype != data.dtype:
+                raise RawvidError(
+                    f"{source} holds {frame.dtype} values, but the frames before it hold {data.dtype}. "
+                    "Save a sequence's frames in one format."
+                )
+            if not_finite is None and frame.dtype.kind == "f" and not np.isfinite(frame).all():
+                not_finite = str(source)
+            frame = np.ascontiguousarray(frame)
+            data.resize(index + 1, axis=0)
+            data[index] = frame
+            content.update(frame.data)
+        file.attrs["info"] = json.dumps(asdict(ClipInfo(name, sensor, data.shape, content.hexdigest(), not_finite)))
+
+
+class FrameStore:
+    """Reads one stream of a split. Files open on first use, so it can be sent to loader workers."""
+
+    def __init__(self, folder: Path, clips: int) -> None:
+        self.folder = folder
+        self._open: OrderedDict[int, h5py.Dataset] = OrderedDict()
+        self.clips = [self._info(number) for number in range(clips)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_open": OrderedDict()}
+
+    def _file(self, number: int) -> h5py.File:
+        with reading(_path(self.folder, number), f"Delete {self.folder} and run again."):
+            return h5py.File(_path(self.folder, number), "r", locking=False, rdcc_nbytes=2**18)
+
+    def _info(self, number: int) -> ClipInfo:
+        with self._file(number) as file:
+            info = json.loads(file.attrs["info"])
+        return ClipInfo(**info | {"sensor": Sensor(**info["sensor"]), "shape": tuple(info["shape"])})
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([(clip.name, clip.digest) for clip in self.clips])
+
+    def require_finite(self) -> None:
+        for clip in self.clips:
+            if clip.not_finite:
+                raise RawvidError(f"{clip.not_finite}: holds NaN or infinite values. Download or export it again.")
+
+    def read(self, clip: int, frames: Sequence[int], rows: slice = _EVERYTHING, columns: slice = _EVERYTHING) -> Tensor:
+        """Normalised frames (T, C, H, W). A clip of one frame is a static scene: it answers for every index."""
+        if clip not in self._open:
+            if len(self._open) >= _MOST_OPEN_FILES:
+                self._open.popitem(last=False)[1].file.close()
+            self._open[clip] = self._file(clip)["frames"]
+        data, info = self._open[clip], self.clips[clip]
+        height, width = (len(range(size)[span]) for size, span in zip(info.shape[2:], (rows, columns), strict=True))
+        values = np.empty((len(frames), info.shape[1], height, width), np.float32)
+        for place, frame in enumerate(frames):
+            values[place] = info.sensor.normalise(data[frame if info.shape[0] > 1 else 0, :, rows, columns])
+        return torch.from_numpy(values)
