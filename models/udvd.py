@@ -102,6 +102,9 @@ class UDVD(Backbone):
             features.update(zip(group, fused.split(batch), strict=True))
         return self._merge([_turn(features[turns], -turns) for turns in _TURNS])[..., :height, :width]
 
+    def still(self, frame: Tensor) -> Tensor:
+        return self(frame[:, None])
+
     def stream(self, frames: Tensor, region: Region) -> Iterator[Tensor]:
         """The first U-Net runs once per triple of frames, and each rotation only on what `region` sees."""
         planes = self._pack(frames[None])
@@ -118,7 +121,9 @@ class UDVD(Backbone):
                 _turn(self._offset(self.second(*recent[turns])), -turns)[..., wanted[0], wanted[1]]
                 for turns, (_, wanted) in enumerate(views)
             ]
-            rows, columns = (slice(span.start % self.cell, span.stop - span.start // self.cell * self.cell) for span in region)
+            rows, columns = (
+                slice(span.start % self.cell, span.stop - span.start // self.cell * self.cell) for span in region
+            )
             yield self._merge(features)[0, :, rows, columns]
 
     def _pack(self, frames: Tensor) -> Tensor:

@@ -1,0 +1,46 @@
+"""The interface of a training objective."""
+
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from torch import Tensor, nn
+
+from rawvid.batch import Batch, Needs
+
+
+class Network(Protocol):
+    """The backbone, as an objective sees it. It picks its own precision and returns fp32."""
+
+    window: int
+    blind: bool
+
+    def __call__(self, frames: Tensor) -> Tensor:
+        """(B, window, C, H, W) to the denoised centre frame (B, C, H, W)."""
+
+    def still(self, frame: Tensor) -> Tensor:
+        """The same for a window that repeats one frame (B, C, H, W)."""
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """The run's mixed precision, for an objective's own layers."""
+
+
+class Objective(nn.Module):
+    """A way to train a denoiser. It may own parameters, which are trained and saved with the network.
+
+    A constructor argument called `channels` receives the data's channel count; any other can be set from
+    YAML or the command line.
+    """
+
+    needs: Needs = Needs()
+
+    def forward(self, net: Network, batch: Batch) -> dict[str, Tensor]:
+        """Named scalar loss terms, already weighted. Each should be a mean over the batch."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward(self, net, batch)")
+
+    def predict(self, net: Network, frames: Tensor) -> Tensor:
+        """The denoised centre (B, C, H, W) of consecutive frames (B, net.window, C, H, W)."""
+        return net(frames)
+
+    def explain(self, net: Network, frames: Tensor) -> dict[str, Tensor]:
+        """Named signed maps (B, C, H, W) for the report, from the same input as `predict`."""
+        return {}

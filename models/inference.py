@@ -1,0 +1,105 @@
+"""Denoising clips of any length and size in bounded memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+from rawvid.errors import RawvidError
+from rawvid.losses.objective import Objective
+from rawvid.models.backbone import Backbone, Region
+from rawvid.models.module import Denoiser
+
+Edges = Literal["mirror", "repeat"]
+_TILE = {"cpu": 640, "cuda": 2048}
+_CHUNK_VALUES = 100_000_000
+
+
+def padded_indices(start: int, stop: int, length: int, edges: Edges = "mirror") -> list[int]:
+    """Frame numbers from `start` to `stop`, with those outside the clip brought into it."""
+    if edges == "repeat" or length == 1:
+        return [min(max(index, 0), length - 1) for index in range(start, stop)]
+    period = 2 * (length - 1)
+    return [min(index % period, -index % period) for index in range(start, stop)]
+
+
+def predicts_plainly(objective: Objective) -> bool:
+    return type(objective).predict is Objective.predict
+
+
+def with_margin(net: Backbone, frames: Tensor, region: Region) -> tuple[Tensor, Region]:
+    """The part of `frames` that `region`'s output depends on, and where `region` lies within it."""
+    if net.reach is None:
+        return frames, region
+    step = net.alignment
+    rows, columns = (
+        slice(max(0, (span.start - net.reach) // step * step), -(-(span.stop + net.reach) // step) * step)
+        for span in region
+    )
+    within = (slice(s.start - m.start, s.stop - m.start) for s, m in zip(region, (rows, columns), strict=True))
+    return frames[..., rows, columns], (next(within), next(within))
+
+
+@torch.no_grad()
+def denoise_region(model: Denoiser, frames: Tensor, region: Region) -> Iterator[Tensor]:
+    """`region` of the output (C, h, w), on the CPU, for each whole window of `frames` (T, C, H, W)."""
+    net = model.net
+    seen, within = with_margin(net, frames, region)
+    seen = seen.to(model.device)
+    if predicts_plainly(model.objective):
+        outputs = net.stream(seen, within)
+    else:
+        windows = (seen[None, start : start + net.window] for start in range(len(seen) - net.window + 1))
+        outputs = (model(window)[0, :, within[0], within[1]] for window in windows)
+    for output in outputs:
+        yield output.float().cpu()
+
+
+def _tiles(size: int, most: int) -> list[slice]:
+    """Equal spans: a sliver at the end would pay for a whole margin."""
+    side = -(-size // -(-size // most))
+    return [slice(start, min(start + side, size)) for start in range(0, size, side)]
+
+
+def denoise_clip(
+    model: Denoiser,
+    read: Callable[[Sequence[int]], Tensor],
+    shape: Sequence[int],
+    edges: Edges = "mirror",
+    tile: int | None = None,
+    on_progress: Callable[[float], None] = lambda fraction: None,
+) -> Iterator[Tensor]:
+    """Yield every denoised frame (C, H, W) of a clip of `shape` (T, C, H, W); `read` gives frames by number.
+
+    Frames go through in chunks and each chunk in tiles, with the result that whole frames would give.
+    """
+    length, channels, height, width = shape
+    reach = model.net.window // 2
+    most = max(height, width) if model.net.reach is None else tile or _TILE[model.device.type]
+    regions = list(product(_tiles(height, most), _tiles(width, most)))
+    chunk = max(1, _CHUNK_VALUES // (channels * height * width))
+    for start in range(0, length, chunk):
+        count = min(chunk, length - start)
+        frames = read(padded_indices(start - reach, start + count + reach, length, edges))
+        outputs = torch.empty(count, channels, height, width)
+        for number, (rows, columns) in enumerate(regions):
+            for place, output in enumerate(denoise_region(model, frames, (rows, columns))):
+                if not output.isfinite().all():
+                    raise RawvidError(f"The denoiser gave NaN or infinity at frame {start + place}. Train it again.")
+                outputs[place, :, rows, columns] = output
+                on_progress((start + (number * count + place + 1) / len(regions)) / length)
+        del frames
+        yield from (output.clone() for output in outputs)
+        del outputs
+
+
+def flops_per_pixel(model: Denoiser, channels: int, side: int = 64) -> float:
+    """Of convolutions and matrix products, for one more frame of a stream. A multiply-add counts two."""
+    outputs = denoise_region(model, torch.zeros(model.net.window + 1, channels, side, side), (slice(0, side),) * 2)
+    next(outputs)
+    with FlopCounterMode(display=False) as counter:
+        next(outputs)
+    return counter.get_total_flops() / side**2
