@@ -1,0 +1,45 @@
+# Every target sets up .venv first. Values reach the commands through the environment, so spaces are safe.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+EXPERIMENTS := exp1 exp2 exp3 table1 table2 cvf
+
+flag = $(if $($1),$2 "$$$1")
+switch = $(if $(filter-out 0 no false,$($1)),$2)
+FLAGS = $(call flag,DATA,--data) $(call flag,PROFILE,--profile) $(call flag,SEEDS,--seeds) \
+	$(call flag,DEVICES,--devices) $(call flag,NODES,--nodes) $(call switch,WANDB,--wandb)
+
+.PHONY: help install test test-gpu lint $(EXPERIMENTS)
+
+help:
+	@echo 'make exp1 | exp2 | exp3   the three experiments; table1 and table2 give whole tables'
+	@echo 'make cvf                  CVF-SID on sRGB pictures'
+	@echo '    DATA=/datasets        downloaded data; without it, a generated sample'
+	@echo '    PROFILE=smoke|quick|paper  SEEDS=0,1,2  DEVICES=8  NODES=2  WANDB=1'
+	@echo '    ARGS="..."            more for `rawvid run`, such as --dry-run or --objective my_loss.py:MyLoss'
+	@echo 'make test | test-gpu | lint | install'
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	@echo 'Installing into $(VENV); this takes a few minutes once.'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+$(EXPERIMENTS): $(READY)
+	@$(if $(and $(filter command line,$(origin DATA)),$(if $(DATA),,empty)),$(error DATA is empty. Give a folder or leave it out))
+	@exec $(BIN)/rawvid run $@ $(FLAGS) $(ARGS)
+
+test: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+
+test-gpu: $(READY)
+	$(BIN)/python -m pytest -m gpu $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,154 @@
+"""The schema of an experiment. docs/configuration.md explains each key."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+
+from rawvid.errors import suggest
+from rawvid.models.module import OptimizerName
+from rawvid.sensor.flow import FlowMethod
+
+Precision = Literal["auto", "bf16-mixed", "16-mixed", "32"]
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Line = Annotated[str, Field(pattern=r"^[^\r\n]*$")]
+"""A line break would end an #SBATCH comment and start a command."""
+
+
+def _component(value: Any) -> Any:
+    if isinstance(value, dict) and "class" not in value:
+        raise ValueError("it needs a `class` key, as in {class: udvd, width: 0.5}")
+    return {"class": value} if isinstance(value, str) else value
+
+
+Component = Annotated[dict[str, Any], BeforeValidator(_component)]
+"""A plugin's name, or `{class: name, argument: value, ...}`."""
+
+
+def _listed(value: Any) -> Any:
+    """`0,1,2` and a lone value both stand for a list."""
+    if isinstance(value, str):
+        return [part.strip() for part in re.split(r",(?![^\[]*\])", value) if part.strip()]
+    return [value] if isinstance(value, int) else value
+
+
+Listed = BeforeValidator(_listed)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"there is no key '{key}'. {suggest(str(key), cls.model_fields)}")
+        return values
+
+
+class Training(Section):
+    pretrain_steps: Annotated[int, Field(gt=0, le=10**8)]
+    steps: Annotated[int, Field(gt=0, le=10**8)]
+    batch: Annotated[int, Field(gt=0, le=8192)]
+    crop: Annotated[int, Field(ge=16, le=4096, multiple_of=2)]
+    optimizer: OptimizerName = "muon"
+    pretrain_lr: Rate = 4e-3
+    lr: Rate = 1e-3
+    flow: FlowMethod = "tvl1"
+    noise_model: Component = {"class": "gaussian"}
+
+
+class Subset(Section):
+    clips: PositiveInt | None = None
+    frames: PositiveInt | None = None
+    size: Annotated[int, Field(ge=24)] | None = None
+
+
+class Method(Section):
+    label: str | None = None
+    objective: Component | None = None
+    floor: Literal["noisy", "temporal_mean", "gaussian_blur"] | None = None
+    checkpoint: Path | None = None
+    outputs: Path | None = None
+    data: Literal["real", "renoised", "synthetic", "external", "test"] | None = None
+    blind: bool = False
+    lr: Rate | None = None
+    after: str | None = None
+    in_paper: bool = False
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.objective, self.floor, self.checkpoint, self.outputs)) != 1:
+            raise ValueError("give exactly one of objective, floor, checkpoint and outputs")
+        return self
+
+
+class Condition(Section):
+    label: str | None = None
+    camera: Component
+    synthetic: Component | None = None
+    external: Component | None = None
+    match_range: bool = True
+    train_on: Literal["real", "test"] = "real"
+    skip: Annotated[list[str], Listed] = []
+    published: dict[str, tuple[float, float]] = {}
+
+
+class Launch(Section):
+    devices: Annotated[int, Field(gt=0, le=256)] | None = None
+    nodes: Annotated[int, Field(gt=0, le=1024)] = 1
+    ddp: bool = False
+    precision: Annotated[Precision, BeforeValidator(str)] = "auto"
+    compile: bool = False
+    workers: Annotated[int, Field(ge=0, le=256)] | None = None
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 60
+
+    @property
+    def splits_batches(self) -> bool:
+        return self.ddp or self.nodes > 1
+
+
+class Wandb(Section):
+    enabled: bool = False
+    project: str | None = None
+    entity: str | None = None
+
+
+class Slurm(Section):
+    enabled: bool = False
+    partition: Line | None = None
+    account: Line | None = None
+    minutes: Annotated[int, Field(ge=3)] = 1440
+    cpus: PositiveInt = 8
+    gpus: bool = True
+    memory: Line | None = None
+    options: dict[Annotated[str, Field(pattern=r"^[a-z_-]+$")], Line | bool] = {}
+
+
+class Experiment(Section):
+    name: str
+    profile: str
+    title: str = ""
+    paper: str = ""
+    conditions: Annotated[dict[str, Condition], Field(min_length=1)]
+    rows: Annotated[list[str], Listed] = []
+    methods: dict[str, Method]
+    objective_defaults: dict[str, dict[str, Any]] = {}
+    only: Annotated[list[str], Listed] = []
+    baseline: str = "supervised"
+    backbone: Component = {"class": "udvd"}
+    train: Training
+    protocol: str = "raw"
+    seeds: Annotated[list[NonNegativeInt], Listed, Field(min_length=1, max_length=100)] = [0]
+    data: Path | None = None
+    roots: dict[str, Path] = {}
+    sample: Literal["tiny", "normal"] = "normal"
+    subset: Annotated[Subset, BeforeValidator(lambda value: value or {})] = Subset()
+    plugins: Annotated[list[str], Listed] = []
+    out: Path
+    cache: Path
+    launch: Launch = Launch()
+    wandb: Wandb = Wandb()
+    slurm: Slurm = Slurm()

@@ -1,0 +1,89 @@
+"""Scoring checkpoints or another program's output, as an experiment that trains nothing."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rawvid.benchmark.config_files import read_experiment, resolve
+from rawvid.benchmark.run import carry_out
+from rawvid.errors import RawvidError
+from rawvid.files import slug
+from rawvid.models.recipe import read_checkpoint, vouched
+
+
+def _origin(path: Path) -> dict[str, Any]:
+    return {} if path.is_dir() else read_checkpoint(path).get("origin") or {}
+
+
+def _add_method(methods: dict[str, Any], path: Path, chain: tuple[Path, ...] = ()) -> str:
+    if not path.exists() or path in chain:
+        raise RawvidError(f"{path}: no such file or folder. Give a checkpoint, or a folder of denoised frames.")
+    name = path.stem if path.is_file() else path.resolve().name
+    name = name if name not in methods else f"{name} ({len(methods)})"
+    methods[name] = method = {"checkpoint" if path.is_file() else "outputs": str(path.absolute())}
+    if earlier := _origin(path).get("after"):
+        method["after"] = _add_method(methods, path.with_name(Path(earlier).name), (*chain, path))
+    return name
+
+
+def _conditions_present(folder: Path, names: Sequence[str]) -> list[str]:
+    """Those, such as iso3200, that a path below the folder names."""
+    words = {
+        word for path in folder.rglob("*") for word in re.split(r"[^a-z0-9]+", str(path.relative_to(folder)).lower())
+    }
+    return [name for name in names if name in words]
+
+
+def evaluate(
+    paths: Sequence[Path | str],
+    experiment: str | Path | None = None,
+    profile: str | None = None,
+    plugins: Sequence[str] = (),
+    **overrides: Any,
+) -> dict[str, Any]:
+    """As `rawvid evaluate`. Returns what results.json holds."""
+    first, *others = (Path(path).expanduser() for path in paths)
+    methods: dict[str, Any] = {"noisy": {"label": "Noisy input", "floor": "noisy"}}
+    names = [_add_method(methods, path) for path in (first, *others)]
+    origin = _origin(first)
+    if experiment or first.is_dir():
+        settings = read_experiment(experiment or "table2")
+        if first.is_dir() and (present := _conditions_present(first, list(settings.get("conditions", ())))):
+            settings["rows"] = present
+    elif not origin:
+        raise RawvidError(f"{first}: does not say which data it was trained for. Add --experiment, such as exp2.")
+    elif not (origin["tested_on_sample"] or overrides.get("data") or any(key.startswith("roots") for key in overrides)):
+        raise RawvidError(f"{first}: was trained for downloaded data. Give its folder with --data.")
+    else:
+        settings = _own_test_data(first, origin, plugins)
+        # New data, or another profile, is scored as that profile has it.
+        if profile or (origin["tested_on_sample"] and overrides.get("data")):
+            settings = {key: value for key, value in settings.items() if key not in ("profile", "subset", "sample")}
+    for condition in settings.get("conditions", {}).values():
+        condition.pop("published", None)
+    settings |= {
+        "methods": methods,
+        "only": [],
+        "baseline": names[0],
+        "plugins": list(plugins),
+        "paper": "",
+        "seeds": [0],
+    }
+    settings |= {"name": "evaluate", "title": f"Scores of {', '.join(names)}", "out": f"runs/evaluate/{slug(names[0])}"}
+    return carry_out(resolve("evaluate", settings, profile, (), overrides))
+
+
+def _own_test_data(path: Path, origin: dict[str, Any], plugins: Sequence[str]) -> dict[str, Any]:
+    """A checkpoint's settings may choose data, but no code that is neither installed nor named by the user."""
+
+    def vouch(value: Any, group: str) -> Any:
+        component = vouched(path, {"class": value} if isinstance(value, str) else value, group, plugins)
+        return component | ({"noise": vouch(component["noise"], "noise_models")} if component.get("noise") else {})
+
+    stored = origin["settings"]
+    conditions = {
+        name: {"label": condition["label"], "camera": vouch(condition["camera"], "datasets")}
+        for name, condition in stored["conditions"].items()
+    }
+    return {key: stored[key] for key in ("profile", "protocol", "sample", "subset")} | {"conditions": conditions}

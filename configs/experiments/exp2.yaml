@@ -1,0 +1,14 @@
+include: raw-methods
+title: "Experiment II: static scenes with real noise"
+conditions:
+  exp2:
+    label: Exp II
+    camera: {class: sidd_static, camera: GP, iso: 800}
+    synthetic: reds
+    published:
+      gold: [50.03, 0.9913]
+      noise_ablation: [50.03, 0.9913]
+      supervised: [47.22, 0.9847]
+      supervised_blind: [46.55, 0.9938]
+      mf2f: [47.42, 0.9849]
+      blind_spot: [48.71, 0.9965]

@@ -1,0 +1,21 @@
+include: raw-methods
+title: "Experiment III: trained on CRVD outdoor, scored on CRVD indoor"
+rows: [iso3200, iso12800]
+conditions:
+  iso1600: &crvd
+    label: ISO 1600
+    camera: {class: crvd, iso: 1600}
+    synthetic: reds
+    skip: [gold, noise_ablation, supervised_blind] # the first two need outdoor ground truth
+  iso3200:
+    <<: *crvd
+    label: ISO 3200
+    camera: {class: crvd, iso: 3200}
+    published: {supervised: [42.10, 0.9865], mf2f: [43.63, 0.9875], blind_spot: [41.79, 0.9840]}
+  iso6400: {<<: *crvd, label: ISO 6400, camera: {class: crvd, iso: 6400}}
+  iso12800:
+    <<: *crvd
+    label: ISO 12800
+    camera: {class: crvd, iso: 12800}
+    published: {supervised: [35.91, 0.9681], mf2f: [38.80, 0.9711], blind_spot: [37.93, 0.9688]}
+  iso25600: {<<: *crvd, label: ISO 25600, camera: {class: crvd, iso: 25600}}

@@ -1,0 +1,2 @@
+include: exp3
+title: "Table 2: CRVD indoor"
