@@ -14,7 +14,7 @@ from rawvid.benchmark.training import Train
 from rawvid.datamodules.frames import Split
 from rawvid.datamodules.prepare import centre
 from rawvid.files import read_json, replacing, slug, write_json
-from rawvid.sensor.render import grey_world, render
+from rawvid.sensor.render import brightening, grey_world, render
 from rawvid.stage import Stage
 
 if TYPE_CHECKING:
@@ -108,8 +108,9 @@ class Figures(Stage):
         shown = [(cell.column.label, *cell.previews[split].result(part)) for cell in cells]
         if self.truth and split == "test":
             shown.append(("Ground truth", self.truth.open().read(clip, *where)[0], {}))
-        pictures = [(label, render(crop, cfa, gains)) for label, crop, _ in shown]
-        how = " White balance, Malvar demosaicing and gamma 2.2." if cfa else ""
+        exposure = brightening(shown[-1][1]) if cfa else 1
+        pictures = [(label, render(crop * exposure, cfa, gains)) for label, crop, _ in shown]
+        how = f" Exposure x{exposure}, white balance, Malvar demosaicing and gamma 2.2." if cfa else ""
         yield (f"crops-{split}-{part}", f"the middle of {split} sequence {info.name}.{how}", _pictures(pictures))
         for number, ((label, _, maps), (_, picture)) in enumerate(zip(shown, pictures, strict=True)):
             if maps and part == 0 and split == "test":

@@ -61,6 +61,7 @@ def _environments(settings: Launch, folder: Path) -> list[dict[str, str]]:
         return [shared | {"CUDA_VISIBLE_DEVICES": visible[place] if gpus else ""} for place in range(count)]
     node = int(os.environ["NODE_RANK"]) if settings.nodes > 1 else 0
     shared |= {"WORLD_SIZE": str(count * settings.nodes), "LOCAL_WORLD_SIZE": str(count), "GROUP_RANK": str(node)}
+    shared["TORCH_CPP_LOG_LEVEL"] = os.environ.get("TORCH_CPP_LOG_LEVEL", "ERROR")
     if settings.nodes == 1:
         # On one machine, nothing needs to listen on its network.
         shared[runtime.RENDEZVOUS] = (folder / "rendezvous").as_uri()

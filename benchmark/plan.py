@@ -182,7 +182,7 @@ class Row:
         try:
             data = self._serve(footage, recipe, train.steps, seed_from(seed, "tune"), serving.get(kind, {}))
         except RawvidError as error:
-            raise RawvidError(f"{error} (Needed by the method {column.name}.)") from error
+            raise RawvidError(f"{column.name} cannot train here: {error}") from error
         return Train(
             self.experiment, self._title(column.label, seed), recipe, data, column.method.lr or train.lr, start
         )

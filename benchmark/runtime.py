@@ -1,9 +1,11 @@
 """This process's hardware, and its place among others."""
 
+import atexit
 import ctypes
 import logging
 import os
 import platform
+import time
 import warnings
 from datetime import timedelta
 
@@ -78,3 +80,5 @@ def prepare_process() -> None:
         # A rank may wait for as long as another run trains the same stage.
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
         dist.init_process_group(backend, os.environ.get(RENDEZVOUS), timedelta(days=7), world_size(), rank())
+        # Gloo's threads need the interpreter to let go of their last tensors; without it they abort the process.
+        atexit.register(time.sleep, 0.3)

@@ -113,20 +113,20 @@ class PonomarenkoFit(NoiseFit):
 
 
 class Range(Stage):
-    """The 1st and 99th percentiles of a store, after 4x4 means within each plane have taken out most noise."""
+    """The 1st and 99th percentiles of a store. Noise would widen them, so noisy planes go through 4x4 means."""
 
     kind = "range"
     FRAMES_PER_CLIP = 3
 
-    def __init__(self, frames: StoreStage, name: str) -> None:
-        super().__init__(frames.cache, f"{name}: range", self.FRAMES_PER_CLIP, [frames])
-        self.frames = frames
+    def __init__(self, frames: StoreStage, name: str, noisy: bool) -> None:
+        super().__init__(frames.cache, f"{name}: range", [self.FRAMES_PER_CLIP, noisy], [frames])
+        self.frames, self.patch = frames, 4 if noisy else 1
 
     def run(self, part: int) -> None:
         store = self.frames.open()
         store.require_finite()
         values = [
-            F.avg_pool2d(planes(store.read(number, [frame]), clip.sensor.cfa), 4, ceil_mode=True).flatten().numpy()
+            F.avg_pool2d(planes(store.read(number, [frame]), clip.sensor.cfa), self.patch, 4).flatten().numpy()
             for number, clip in enumerate(store.clips)
             for frame in _spread(clip.shape[0], self.FRAMES_PER_CLIP)
         ]

@@ -158,7 +158,7 @@ class Footage(LightningDataModule):
         if needs.flow_from is not None:
             motion = Motion(inputs, self.name, needs.flow_from, span, settings.flow)
         if like and settings.match_range:
-            ranges = Range(inputs, self.name), Range(like.store("train", "noisy"), like.name)
+            ranges = Range(inputs, self.name, noisy=False), Range(like.store("train", "noisy"), like.name, noisy=True)
         return Feed(
             needs,
             settings.window,

@@ -14,7 +14,7 @@ def pick(x: Tensor, places: Tensor, period: int) -> Tensor:
     """Halve (B, ..., H, W), keeping the given place of each 2x2 cell. Period 2 keeps a Bayer pattern."""
     rows, columns = places.shape[-2:]
     planes = F.pixel_unshuffle(x[..., : rows * 2 * period, : columns * 2 * period], period)
-    cells = F.pixel_unshuffle(planes.flatten(1, -3).unsqueeze(2), 2)
+    cells = F.pixel_unshuffle(planes.flatten(0, -3)[:, None], 2).reshape(len(x), -1, 4, rows, columns)
     kept = cells.take_along_dim(places[:, None, None], 2)
     return F.pixel_shuffle(kept.reshape(*planes.shape[:-2], rows, columns), period)
 

@@ -37,6 +37,9 @@ class NoiseGenerator(nn.Module):
         super().__init__()
         self.trunk = plain_stack(channels, width, _TRUNK)
         self.dependent, self.independent = (plain_stack(width, width, _BRANCH, channels) for _ in range(2))
+        # Each map loses its mean, so these would learn from rounding errors alone.
+        for branch in (self.dependent, self.independent):
+            branch[-1].register_parameter("bias", None)
         if passing:
             pass_through([*self.trunk, *self.independent], channels)
 

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,7 @@ from rawvid.models.recipe import Recipe, read_checkpoint, read_tensors, restore,
 from rawvid.models.rehearsal import made_up_batch, rehearse_prediction, rehearse_step
 from rawvid.plugins import Plugin
 
-_BATCH, _CROP, _SECONDS = 4, 32, 300
+_BATCH, _CROP, _SECONDS = 4, 32, 180
 
 
 def _recipe(objective: Any, backbone: Any, channels: int) -> Recipe:
@@ -90,10 +91,11 @@ def _check_checkpoint(recipe: Recipe, model: Denoiser, folder: Path) -> None:
 
 
 def _two_process_gradient(arguments: list[Any], name: str, folder: Path) -> Tensor:
-    command = [sys.executable, "-m", __name__, json.dumps(arguments), str(folder)]
+    command = [sys.executable, "-P", "-m", __name__, json.dumps(arguments), str(folder)]
     log = folder / "log.txt"
     with log.open("w") as errors:
-        processes = [subprocess.Popen([*command, str(rank)], stderr=errors) for rank in range(2)]
+        loopback = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
+        processes = [subprocess.Popen([*command, str(rank)], stderr=errors, env=loopback) for rank in range(2)]
     try:
         failed = any(process.wait(_SECONDS) for process in processes)
     except subprocess.TimeoutExpired:
@@ -128,7 +130,9 @@ def _be_rank(arguments: list[Any], folder: Path, rank: int) -> None:
         shared(_batch(model, recipe.channels, range(rank * _BATCH // 2, (rank + 1) * _BATCH // 2))).backward()
     if rank == 0:
         write_tensors(folder / "gradient.pt", {"gradient": _gradient(model)})
-    dist.destroy_process_group()
+    dist.barrier()
+    # Freeing DDP can deadlock with a Gloo thread that waits for the interpreter's lock.
+    os._exit(0)
 
 
 if __name__ == "__main__":

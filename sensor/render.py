@@ -14,6 +14,11 @@ def grey_world(raw: Tensor, cfa: str) -> tuple[float, float, float]:
     return green / red, 1.0, green / blue
 
 
+def brightening(raw: Tensor) -> int:
+    """The whole gain, up to 256, that brings a dark frame's highlights to about half of white."""
+    return int(min(max(0.6 / max(float(np.quantile(raw.numpy(), 0.99)), 1e-6), 1), 256))
+
+
 def render(frame: Tensor, cfa: str | None, gains: tuple[float, float, float] = (1, 1, 1)) -> np.ndarray:
     """A normalised frame (C, H, W) as 8-bit RGB (H, W, 3). A mosaic gets white balance, Malvar and gamma 2.2."""
     if cfa:

@@ -1,0 +1,111 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from plain_udvd import plain_udvd
+
+from rawvid import Objective
+from rawvid.models import inference
+from rawvid.models.dncnn import DnCNN
+from rawvid.models.inference import denoise_clip, flops_per_pixel, padded_indices
+from rawvid.models.module import Denoiser
+from rawvid.models.muon import Muon
+from rawvid.models.udvd import UDVD
+
+
+@pytest.mark.parametrize("kind", ["blind", "normal"])
+def test_udvd_matches_the_authors_network(real_data, kind):
+    golden, net = np.load(real_data / "udvd/golden.npz"), UDVD(blind=kind == "blind")
+    names = {"denoiser_1": "first", "denoiser_2": "second", "nin_A": "head.0", "nin_B": "head.2", "nin_C": "head.4"}
+
+    def rename(key):
+        key = re.sub("|".join(names), lambda match: names[match[0]], key.removeprefix("weight/"))
+        return re.sub(r"conv(\d)\.conv", lambda match: str(int(match[1]) - 1), key)
+
+    net.load_state_dict({rename(key): torch.from_numpy(golden[key]) for key in golden if key.startswith("weight/")})
+    output = net(torch.from_numpy(golden["input"])[:, :, None])
+    np.testing.assert_allclose(output.detach(), golden[f"output_{kind}"], atol=1e-5, rtol=0)
+
+
+def test_udvd_has_the_papers_parameter_counts():
+    assert [sum(p.numel() for p in UDVD(width=width).parameters()) for width in (0.25, 1)] == [133_476, 2_123_664]
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_udvd_has_the_plain_networks_output_and_gradients(blind):
+    net, frames = UDVD(3, blind, 0.1).double(), torch.rand(2, 5, 3, 12, 12, dtype=torch.float64, requires_grad=True)
+    fast, plain = net(frames), plain_udvd(net, frames)
+    torch.testing.assert_close(fast, plain)
+    weight, inputs = torch.randn_like(fast), [frames, *net.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(output, inputs, weight) for output in (fast, plain)))
+    torch.testing.assert_close(net.still(frames[:, 0]), net(frames[:, [0] * 5]))
+
+
+@settings(max_examples=12)
+@given(st.integers(5, 26), st.integers(5, 41), st.booleans(), st.sampled_from([1, 3]))
+def test_no_pixel_sees_itself(height, width, packed, channels):
+    net, frames = UDVD(channels, True, 0.08, packed), torch.rand(1, 5, channels, height, width, requires_grad=True)
+    output = net(frames)
+    for y in (0, height // 2, height - 2, height - 1):
+        for x in (0, width // 2, width - 2, width - 1):
+            (gradient,) = torch.autograd.grad(output[..., y, x].sum(), frames, retain_graph=True)
+            assert not gradient[..., y, x].any()
+            assert gradient.any()
+
+
+def test_the_normal_network_does_see_the_pixel():
+    frames = torch.rand(1, 5, 1, 9, 14, requires_grad=True)
+    UDVD()(frames)[0, 0, 4, 4].backward()
+    assert frames.grad[0, 2, 0, 4, 4] != 0
+
+
+class Doubling(Objective):
+    def predict(self, net, frames):
+        return 2 * net(frames)
+
+
+@pytest.mark.parametrize(
+    ("build", "objective", "shape", "tile"),
+    [
+        (lambda: UDVD(1, True, 0.06), Objective, (3, 1, 21, 431), 75),
+        (lambda: UDVD(1, False, 0.06), Objective, (7, 1, 402, 18), 130),
+        (lambda: UDVD(1, True, 0.06, packed=True), Objective, (2, 1, 23, 801), 161),
+        (lambda: UDVD(3, False, 0.06), Doubling, (1, 3, 15, 390), 99),
+        (lambda: DnCNN(3, 8, 4), Objective, (2, 3, 33, 47), 13),
+    ],
+)
+def test_streamed_tiles_equal_whole_frames(build, objective, shape, tile, monkeypatch):
+    model, clip = Denoiser(build(), objective()), torch.rand(shape)
+    monkeypatch.setattr(inference, "_CHUNK_VALUES", 3 * clip[0].numel())
+    reach = model.net.window // 2
+    padded = torch.from_numpy(np.pad(clip, [(reach, reach), (0, 0), (0, 0), (0, 0)], "reflect"))
+    with torch.no_grad():
+        whole = torch.cat([model(padded[None, t : t + model.net.window]) for t in range(len(clip))])
+    streamed = torch.stack(list(denoise_clip(model, lambda frames: clip[frames], shape, tile=tile)))
+    torch.testing.assert_close(streamed, whole, atol=1e-5, rtol=1e-5)
+
+
+@given(st.integers(1, 9), st.sampled_from([("mirror", "reflect"), ("repeat", "edge")]))
+def test_clip_ends_are_padded_as_numpy_pads(length, modes):
+    assert padded_indices(-2, length + 2, length, modes[0]) == np.pad(range(length), 2, modes[1]).tolist()
+
+
+def test_flops_count_every_multiply_and_add():
+    assert flops_per_pixel(Denoiser(DnCNN(3, 8, 2), Objective()), 3) == 2 * (9 * 3 * 8 + 9 * 8 * 8 + 8 * 3)
+
+
+@pytest.mark.parametrize("shape", [(12, 6, 3, 3), (48, 8, 1, 1)])
+def test_muon_follows_pytorchs_on_flattened_kernels(shape):
+    kernel = torch.zeros(shape, requires_grad=True)
+    matrix = torch.zeros(shape[0], kernel[0].numel(), requires_grad=True)
+    theirs = torch.optim.Muon([matrix], 0.01, weight_decay=0, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    ours = Muon([kernel], 0.01)
+    for _ in range(4):
+        kernel.grad = torch.randn(shape)
+        matrix.grad = kernel.grad.flatten(1).clone()
+        ours.step()
+        theirs.step()
+    assert (kernel.flatten(1) - matrix).norm() < 0.03 * matrix.norm()  # theirs works in bf16
