@@ -113,8 +113,10 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _sample(arguments: argparse.Namespace) -> None:
+    from rawvid.benchmark.runtime import prepare_process
     from rawvid.datamodules.sample import NOTICE, write_whole_sample
 
+    prepare_process()
     write_whole_sample(arguments.folder.expanduser(), arguments.size)
     print(f"Wrote {arguments.folder} ({NOTICE}).")
 

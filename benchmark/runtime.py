@@ -61,7 +61,7 @@ def leads(launch: Launch) -> bool:
 
 
 def prepare_process() -> None:
-    for name in ("lightning", "lightning.pytorch", "lightning.fabric", "tifffile"):
+    for name in ("lightning", "lightning.pytorch", "lightning.fabric", "tifffile", "imagecodecs"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", module=r"lightning\..*")
     warnings.filterwarnings(

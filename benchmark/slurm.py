@@ -12,7 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rawvid import interruption
 from rawvid.benchmark.cli import exit_code
 from rawvid.benchmark.job import Job
 from rawvid.benchmark.lockstep import complete_in_step
@@ -46,12 +45,12 @@ def _task(folder: Path, keys: list[str] | None, distributed: bool) -> None:
         print(f"rawvid: {message}", file=sys.stderr)
         job.note_failure(message)
 
+    # Once the work is over, a late time warning must not fail the job.
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     code = exit_code(work, tell)
     # Slurm requeues a preempted job itself, but not one that runs out of time.
     if code == 128 + signal.SIGUSR2 and int(os.environ.get("SLURM_RESTART_COUNT", 0)) < _MOST_REQUEUES:
-        with interruption.handling(deferred=True):
-            if os.environ["SLURM_PROCID"] == "0":
-                subprocess.run(["scontrol", "requeue", slurm_job], check=False)
+        subprocess.run(["scontrol", "requeue", slurm_job], capture_output=True)
     if code:
         sys.exit(code)
 

@@ -197,9 +197,7 @@ def test_slurm_jobs_survive_a_requeue_and_a_time_warning(sample, undisturbed, dd
     words = ["--only", "gold", "train.pretrain_steps=200", "train.steps=200", "launch.checkpoint_seconds=0", *ddp]
     process = start([*RAWVID, *arguments(sample, "out", words), "--slurm", "slurm.gpus=false", "slurm.cpus=1"])
     for done, interrupt in enumerate((["scontrol", "requeue"], ["scancel", "--signal=USR2"])):
-        wait_for(
-            lambda n=done: len(trained("out-cache")) == n and [*Path("out-cache").glob("train-*/resume.ckpt")], process
-        )
+        wait_for(lambda n=done: len([*Path("out-cache").glob("train-*/log.csv")]) > n, process)
         running = finish(["squeue", "--me", "--noheader", "--states=RUNNING", "--format=%i %j"]).stdout
         (job,) = (line.split()[0] for line in running.splitlines() if line.endswith("-train"))
         finish([*interrupt, job])
