@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from rawvid.benchmark import runtime
+from rawvid.benchmark.held_out import TARGETS, HeldOutScore
 from rawvid.benchmark.protocols import Protocol
 from rawvid.benchmark.training import Train
 from rawvid.datamodules.prepare import StoreStage, centre
@@ -138,6 +139,32 @@ class Score(Stage):
 
     def estimate(self) -> Cost:
         return Cost(self.source.seconds_for(self.inputs) * self.parts / self.inputs.parts)
+
+
+class HeldOut(Stage):
+    kind = "held-out"
+
+    def __init__(self, label: str, source: Source, inputs: StoreStage, clips: Sequence[int]) -> None:
+        settings = [source.identity, list(clips)]
+        super().__init__(inputs.cache, f"{label}: held-out score", settings, [inputs, source.training], len(clips))
+        self.source, self.inputs, self.clips = source, inputs, clips
+
+    @cached_property
+    def _opened(self) -> tuple[Denoiser, HeldOutScore]:
+        return self.source.ready(), HeldOutScore(self.inputs.open())
+
+    def run(self, part: int) -> None:
+        (model, score), clip = self._opened, self.clips[part]
+        info = score.store.clips[clip]
+        scores = {"name": info.name, "frames": info.shape[0], "held_out_psnr": score(model, clip)}
+        write_json(self.folder / f"{part}.json", scores)
+
+    def result(self) -> list[dict[str, Any]]:
+        return [read_json(self.folder / f"{part}.json") for part in range(self.parts)]
+
+    def estimate(self) -> Cost:
+        # Two passes, and a window on its own costs about twice a streamed one.
+        return Cost(4 * self.source.seconds_for(self.inputs) * min(1, TARGETS * self.parts / sum(self.inputs.lengths)))
 
 
 class Denoise(StoreStage):

@@ -2,6 +2,8 @@
 
 import argparse
 import errno
+import io
+import json
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -26,8 +28,19 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     _setting(parser, "--data", "data", "DIR", "the folder of downloaded datasets; without it, the generated sample")
     _setting(parser, "--out", "out", "DIR", "where results go; runs/EXPERIMENT/PROFILE by default")
     _setting(parser, "--cache", "cache", "DIR", "where stages are kept; $RAWVID_CACHE or runs/cache by default")
-    _setting(parser, "--protocol", "protocol", "NAME", "how to score: raw, rvidenet or srgb")
+    _setting(parser, "--protocol", "protocol", "NAME", "how to score: raw, rvidenet, held_out or srgb")
     _setting(parser, "--devices", "launch.devices", "N", "GPUs on each node (all by default), or CPU processes")
+
+
+def _add_camera(parser: argparse.ArgumentParser) -> None:
+    _setting(parser, "--cfa", "camera.cfa", "PATTERN", "own footage's top-left 2x2 cell, such as GRBG; none for grey")
+    _setting(parser, "--black", "camera.black", "N", "its black level")
+    _setting(parser, "--white", "camera.white", "N", "its white level")
+    _setting(parser, "--dataset", "camera.dataset", "NAME", "its array, in HDF5 files that hold several")
+
+
+def _add_plugin(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--plugin", action="append", default=[], help="code that a checkpoint needs: file.py:Class")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -50,13 +63,37 @@ def _parser() -> argparse.ArgumentParser:
     _setting(run, "--precision", "launch.precision", "P", "auto, bf16-mixed, 16-mixed or 32")
     _setting(run, "--wandb", "wandb.enabled", None, "log to Weights & Biases")
     _setting(run, "--slurm", "slurm.enabled", None, "submit the stages as dependent Slurm jobs")
+    _add_camera(run)
     run.add_argument("--dry-run", action="store_true", help="show the stages, disk and time; train nothing")
 
     evaluate = command(commands, "evaluate", _evaluate, "score checkpoints or another program's output", _OVERRIDES)
     evaluate.add_argument("paths", nargs="+", type=Path, metavar="CHECKPOINT|FOLDER")
     evaluate.add_argument("--experiment", help="whose test data; by default the checkpoint's own, or table2")
     _add_shared(evaluate)
-    evaluate.add_argument("--plugin", action="append", default=[], help="code that a checkpoint needs: file.py:Class")
+    _add_plugin(evaluate)
+
+    inspect = command(commands, "inspect", _inspect, "describe your footage and its noise")
+    inspect.add_argument("path", type=Path, help="a file, or a folder of frames or clips")
+    inspect.add_argument("--json", action="store_true")
+    inspect.add_argument("--plot", type=Path, metavar="FILE", help="the noise curve; runs/inspect/NAME.pdf by default")
+    _add_camera(inspect)
+
+    about_settings = "KEY=VALUE changes how --adapt trains, such as train.steps=2000 or only=mf2f."
+    denoise = command(commands, "denoise", _denoise, "denoise your footage, or resume that", about_settings)
+    denoise.add_argument("source", type=Path, metavar="IN", help="a file, or a folder of frames or clips")
+    denoise.add_argument("out", type=Path, metavar="OUT", help="a folder; for one file, a file will do")
+    denoise.add_argument("--checkpoint", type=Path, metavar="FILE", help="in place of the starter weights")
+    denoise.add_argument("--adapt", action="store_true", help="first fine-tune on the footage itself")
+    denoise.add_argument("--float", action="store_true", help="write 32-bit floats: better for very dark footage")
+    denoise.add_argument("--preview", action="store_true", help="also write preview.jpg: before and after")
+    denoise.add_argument("--overwrite", action="store_true", help="replace other files in OUT; never the input")
+    _add_camera(denoise)
+    _add_plugin(denoise)
+
+    export = command(commands, "export", _export, "write a denoiser as ONNX, for frames of any size")
+    export.add_argument("checkpoint", help="a file, or `starter`")
+    export.add_argument("out", type=Path, metavar="OUT.onnx")
+    _add_plugin(export)
 
     data = commands.add_parser("data", help="check downloads, or write the sample")
     data_commands = data.add_subparsers(required=True, metavar="COMMAND")
@@ -106,6 +143,58 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     evaluate(arguments.paths, arguments.experiment, arguments.profile, arguments.plugin, **_overrides(arguments))
 
 
+def _with_camera(arguments: argparse.Namespace, action: Callable[[dict[str, Any], dict[str, Any]], Any]) -> Any:
+    """Call `action(camera, other settings)`. At a terminal, ask for what neither the files nor the flags say."""
+    from rawvid.datamodules.camera import QUESTIONS, UnknownCameraError
+
+    settings = _overrides(arguments)
+    camera = {key.removeprefix("camera."): settings.pop(key) for key in list(settings) if key.startswith("camera.")}
+    while True:
+        try:
+            return action(camera, settings)
+        except UnknownCameraError as unknown:
+            if not (sys.stdin.isatty() and sys.stderr.isatty()):
+                raise
+            for key in unknown.keys:
+                print(f"What is the {QUESTIONS[key]}? ", end="", file=sys.stderr, flush=True)
+                if not (answer := sys.stdin.readline().strip()):
+                    raise
+                camera[key] = answer
+
+
+def _inspect(arguments: argparse.Namespace) -> None:
+    from rawvid.benchmark.inspection import as_text, inspect
+    from rawvid.files import slug
+
+    # A PNG below the footage would be taken for a frame next time.
+    plot = arguments.plot or Path("runs/inspect", f"{slug(arguments.path.resolve().stem)}.pdf")
+    found = _with_camera(arguments, lambda camera, _: inspect(arguments.path, plot, **camera))
+    print(json.dumps(found) if arguments.json else as_text(found))
+
+
+def _denoise(arguments: argparse.Namespace) -> None:
+    from rawvid.benchmark.denoise import denoise
+
+    options = {"checkpoint": arguments.checkpoint, "adapt": arguments.adapt, "plugins": arguments.plugin}
+    options |= {"as_float": arguments.float, "preview": arguments.preview, "overwrite": arguments.overwrite}
+    done = _with_camera(
+        arguments,
+        lambda camera, settings: denoise(arguments.source, arguments.out, **options, settings=settings, **camera),
+    )
+    print(
+        f"{len(done['files'])} file(s) are in {arguments.out}" if arguments.out.is_dir() else f"Wrote {arguments.out}"
+    )
+    if done["adaptation"] and done["adaptation"]["adapted"]:
+        print(f"For more footage like this, use --checkpoint {done['checkpoint']}")
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from rawvid.models.export import export
+
+    export(arguments.checkpoint, arguments.out, arguments.plugin)
+    print(f"Wrote {arguments.out}; onnxruntime gives PyTorch's output from it.")
+
+
 def _check(arguments: argparse.Namespace) -> None:
     from rawvid.benchmark.inventory import check_data
 
@@ -153,6 +242,8 @@ def exit_code(action: Callable[[], Any], tell: Callable[[str], Any] = _to_stderr
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale lacks must not fail a finished run
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = _parser()
     plain, overrides = _split_overrides(sys.argv[1:] if words is None else words)
     arguments = parser.parse_args(plain, argparse.Namespace(overrides=overrides))

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from rawvid.errors import suggest
 from rawvid.models.module import OptimizerName
 from rawvid.sensor.flow import FlowMethod
+from rawvid.settings import Section
 
 Precision = Literal["auto", "bf16-mixed", "16-mixed", "32"]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -34,18 +34,6 @@ def _listed(value: Any) -> Any:
 
 
 Listed = BeforeValidator(_listed)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"there is no key '{key}'. {suggest(str(key), cls.model_fields)}")
-        return values
 
 
 class Training(Section):
@@ -143,7 +131,7 @@ class Experiment(Section):
     protocol: str = "raw"
     seeds: Annotated[list[NonNegativeInt], Listed, Field(min_length=1, max_length=100)] = [0]
     data: Path | None = None
-    roots: dict[str, Path] = {}
+    roots: dict[str, Path | None] = {}
     sample: Literal["tiny", "normal"] = "normal"
     subset: Annotated[Subset, BeforeValidator(lambda value: value or {})] = Subset()
     plugins: Annotated[list[str], Listed] = []

@@ -7,28 +7,20 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-from ruamel.yaml import YAML
-
 from rawvid.benchmark.config import Experiment
 from rawvid.errors import RawvidError, reading, suggest
 from rawvid.files import slug
 from rawvid.losses.objective import Objective
 from rawvid.plugins import Plugin, installed, split_file
+from rawvid.settings import parse_yaml, read_mapping
 from rawvid.stage import default_cache
 
-_MOST_BYTES = 1_000_000
-_MOST_VALUES = 100_000
 _COMPONENT_KEYS = ("class", "objective", "backbone", "camera", "synthetic", "external", "noise", "noise_model")
 
 
 def built_in(kind: str) -> dict[str, Path]:
     """The shipped `experiments`, `profiles` or `parts`."""
     return {path.stem: path for path in sorted(Path(str(files("rawvid.configs") / kind)).glob("*.yaml"))}
-
-
-def parse_yaml(text: str | bytes) -> Any:
-    return YAML(typ="safe", pure=True).load(text)
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -63,25 +55,10 @@ def _anchored(value: Any, folder: Path, keys: tuple[Any, ...] = ()) -> Any:
     return value
 
 
-def _require_small(path: Path, content: Any) -> None:
-    """Aliases can make a short file unfold without end."""
-    values = [content]
-    for value in values:
-        values.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
-        if len(values) > _MOST_VALUES:
-            raise RawvidError(f"{path}: unfolds to over {_MOST_VALUES:,} values. Remove its nested aliases.")
-
-
 def _read(path: Path, chain: tuple[Path, ...] = ()) -> dict[str, Any]:
     if path.resolve() in chain:
         raise RawvidError(f"{path}: includes itself. Remove that include.")
-    with reading(path, "Mend it and run again."):
-        if path.stat().st_size > _MOST_BYTES:
-            raise RawvidError(f"{path}: is over 1 MB, which no experiment needs. Check that it is the right file.")
-        content = parse_yaml(path.read_bytes())
-    if not isinstance(content, dict):
-        raise RawvidError(f"{path}: must hold `key: value` lines, such as `include: exp2`.")
-    _require_small(path, content)
+    content = read_mapping(path, "include: exp2")
     included = content.pop("include", None) or []
     parents = [
         _read(_locate(str(name), path.parent, built_in("parts")), (*chain, path.resolve()))
@@ -125,6 +102,10 @@ def _with_objectives(settings: dict[str, Any], objectives: Iterable[str]) -> tup
 
 def _overridden(settings: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
     keys = key.split(".")
+    if keys[0] == "camera" and isinstance(settings.get("conditions"), dict):
+        for name in settings["conditions"]:
+            settings = _overridden(settings, f"conditions.{name}.{key}", value)
+        return settings
     if (
         (len(keys) > 1 or isinstance(value, dict))
         and keys[0] not in Experiment.model_fields
@@ -166,14 +147,7 @@ def resolve(
         settings = _overridden(settings, key, value)
     if isinstance(settings.get("methods"), dict):
         settings["methods"] = {key: method for key, method in settings["methods"].items() if method is not None}
-    try:
-        experiment = Experiment.model_validate(settings)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"])) or "the top level"
-        got = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r})"
-        cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
-        raise RawvidError(f"{name}, at {place}: {cause}{got}.") from error
+    experiment = Experiment.checked(settings, name)
     if experiment.only:
         experiment.only += added
     experiment.out, experiment.cache = (folder.expanduser().absolute() for folder in (experiment.out, experiment.cache))

@@ -9,7 +9,7 @@ from rawvid.benchmark.config_files import read_experiment, resolve
 from rawvid.benchmark.run import carry_out
 from rawvid.errors import RawvidError
 from rawvid.files import slug
-from rawvid.models.recipe import read_checkpoint, vouched
+from rawvid.models.recipe import locate, read_checkpoint, vouched
 
 
 def _origin(path: Path) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def evaluate(
     **overrides: Any,
 ) -> dict[str, Any]:
     """As `rawvid evaluate`. Returns what results.json holds."""
-    first, *others = (Path(path).expanduser() for path in paths)
+    first, *others = map(locate, paths)
     methods: dict[str, Any] = {"noisy": {"label": "Noisy input", "floor": "noisy"}}
     names = [_add_method(methods, path) for path in (first, *others)]
     origin = _origin(first)

@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from rawvid.benchmark.applying import Preview
+from rawvid.benchmark.noise_plot import draw_noise_points
 from rawvid.benchmark.plan import Cell, Row
 from rawvid.benchmark.training import Train
 from rawvid.datamodules.frames import Split
@@ -120,7 +121,11 @@ class Figures(Stage):
 
     def _curves(self) -> Iterator[Drawing]:
         tuned = [(cell.column.label, cell.source.training) for cell in self.cells if cell.source.training]
-        starts = {t.start.key: (f"Pretraining{', blind-spot' * t.recipe.blind}", t.start) for _, t in tuned if t.start}
+        starts = {
+            t.start.key: (t.start.label.removeprefix(f"{self.row.label}, ").capitalize(), t.start)
+            for _, t in tuned
+            if isinstance(t.start, Train)
+        }
         phases = {"Pretraining": list(starts.values()), "Fine-tuning" if starts else "Training": tuned}
         phases = {
             title: runs
@@ -153,18 +158,13 @@ class Figures(Stage):
         if not self.row.noise_fit:
             return
         fit = self.row.noise_fit.result()
-        (intensity, variance), edges = np.array(fit["points"]).T, np.array(fit["histogram"]["edges"])
-        figure, (cloud, histogram) = _grid(2, 3.6, 2.6)
-        cloud.plot(intensity, variance, ".", markersize=3, label="measured")
-        ends = np.array([intensity.min(), intensity.max()])
-        cloud.plot(ends, fit["a"] * ends + fit["b"], linewidth=1, label=f"a = {fit['a']:.3g}, b = {fit['b']:.3g}")
-        cloud.set(xlabel="intensity", ylabel="variance")
+        edges, (figure, (cloud, histogram)) = np.array(fit["histogram"]["edges"]), _grid(2, 3.6, 2.6)
+        draw_noise_points(cloud, np.array(fit["points"]), fit["a"], fit["b"])
         histogram.stairs(fit["histogram"]["density"], edges, fill=True, alpha=0.6, label="measured")
         histogram.plot(edges, np.exp(-(edges**2) / 2) / math.sqrt(2 * math.pi), linewidth=1, label="fitted Gaussian")
         histogram.set(xlabel="noise / fitted standard deviation", ylabel="density", yscale="log", ylim=(1e-6, 1))
         histogram.yaxis.set_major_formatter("{x:.0e}")
-        for panel in (cloud, histogram):
-            panel.legend(frameon=False)
+        histogram.legend(frameon=False)
         yield ("noise", f"the noise points with their fit, and the histogram of {fit['histogram']['of']}.", figure)
 
 

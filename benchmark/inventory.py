@@ -84,7 +84,10 @@ def check_data(root: Path) -> None:
         experiment = load_experiment(name)
         missing: list[str] = []
         for key, condition in experiment.conditions.items():
-            if condition.camera["class"] == "images":  # it would take every dataset's PNGs for pictures
+            if condition.camera["class"] in (
+                "images",
+                "folder",
+            ):  # these would take every dataset's files for their own
                 break
             splits = ["test"] if condition.train_on == "test" else ["train", "test"]
             needs = [lacks(condition.camera, split) for split in splits]

@@ -55,7 +55,7 @@ def _environments(settings: Launch, folder: Path) -> list[dict[str, str]]:
             f"--nodes {settings.nodes} needs --slurm, torchrun, or this command on every node with MASTER_ADDR, "
             "MASTER_PORT and NODE_RANK set. See docs/clusters.md."
         )
-    shared = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // count))}
+    shared = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // count)), runtime.SHARING: str(count)}
     if not settings.splits_batches:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
         return [shared | {"CUDA_VISIBLE_DEVICES": visible[place] if gpus else ""} for place in range(count)]

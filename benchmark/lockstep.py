@@ -1,6 +1,7 @@
 """Stages under DDP: all ranks train together, and share out everything else."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 import torch
 import torch.distributed as dist
@@ -16,7 +17,7 @@ def complete_in_step(stages: Sequence[Stage]) -> None:
     if runtime.world_size() == 1:
         complete(stages)
         return
-    complete([stage for stage in stages if not any(earlier.collective for earlier in ancestry([stage]))])
+    complete(list(takewhile(lambda stage: not stage.collective, stages)))
     for stage in stages:
         if stage.collective:
             complete([earlier for earlier in ancestry(stage.parents) if not earlier.collective])
@@ -29,7 +30,7 @@ def _announce(claimed: bool) -> bool:
     """Whether any rank says yes. It returns once all have come this far."""
     answer = torch.tensor([int(claimed)])
     try:
-        dist.all_reduce(answer)
+        dist.all_reduce(answer, group=runtime.patient_group())
     except RuntimeError as error:
         interruption.check()
         raise RawvidError("Another process of this run has stopped. Run the same command again to resume.") from error

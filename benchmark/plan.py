@@ -1,6 +1,5 @@
 """From an experiment to its graph of stages. What cannot work is refused here, before any of them runs."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import torch
 
 from rawvid.benchmark import runtime
-from rawvid.benchmark.applying import Denoise, Preview, Score, Source
+from rawvid.benchmark.applying import Denoise, HeldOut, Preview, Score, Source
 from rawvid.benchmark.columns import Column, chosen_columns, unfold
 from rawvid.benchmark.config import Condition, Experiment
 from rawvid.benchmark.datasets import Datasets, Denoised
@@ -18,10 +17,11 @@ from rawvid.datamodules.calibration import NoiseFit
 from rawvid.datamodules.crvd import CRVD
 from rawvid.datamodules.footage import Footage
 from rawvid.datamodules.frames import Split
+from rawvid.datamodules.motion import Motion
 from rawvid.datamodules.outputs import find_outputs
 from rawvid.datamodules.prepare import Prepare, StoreStage
 from rawvid.errors import RawvidError, suggest
-from rawvid.files import seed_from
+from rawvid.files import file_digest, seed_from
 from rawvid.losses.objective import Objective
 from rawvid.models import recipe as checkpoints
 from rawvid.models.backbone import Backbone
@@ -53,12 +53,15 @@ class Cell:
     before: "Cell | None" = None
     """The denoiser whose output this one takes."""
     score: Score | None = None
+    held_out: HeldOut | None = None
     denoised: Denoise | None = None
     previews: dict[Split, Preview] = field(default_factory=dict)
 
     @property
     def goals(self) -> list[Stage]:
-        own: list[Stage] = [stage for stage in (self.score, self.denoised, *self.previews.values()) if stage]
+        own: list[Stage] = [
+            stage for stage in (self.score, self.held_out, self.denoised, *self.previews.values()) if stage
+        ]
         return own + (self.before.goals if self.before else [])
 
 
@@ -117,10 +120,11 @@ class Row:
         if method.outputs:
             return Cell(column, seed, _floor("noisy"), self._outputs(column))
         if method.checkpoint:
+            method.checkpoint = checkpoints.locate(method.checkpoint)
             load = partial(checkpoints.load, method.checkpoint, self.experiment.plugins)
             self._require_channels(column, checkpoints.read_checkpoint(method.checkpoint)["channels"])
             plugins = [Plugin(name, torch.nn.Module, "objectives").source for name in self.experiment.plugins]
-            source = Source([hashlib.sha256(method.checkpoint.read_bytes()).hexdigest(), plugins], load, load)
+            source = Source([file_digest(method.checkpoint), plugins], load, load)
             load()
         elif column.objective:
             training = self._train(column, column.objective, seed, camera)
@@ -151,7 +155,8 @@ class Row:
             raise RawvidError(
                 f"{column.name} trains on {role} data, but conditions.{self.name} names no `{role}` dataset."
             )
-        return self.datasets.open(settings)
+        footage = self.datasets.open(settings)
+        return footage.in_colours_of(self.camera.sensor("test")) if role == "synthetic" else footage
 
     def _train(self, column: Column, objective: Plugin[Objective], seed: int, camera: Footage) -> Train:
         train, channels = self.experiment.train, camera.sensor("test").channels
@@ -162,7 +167,7 @@ class Row:
                 f"{column.name} needs a blind-spot network, and the backbone {self.backbone.name} takes no `blind` "
                 "argument. Leave that method out with --only, or use udvd."
             )
-        recipe = Recipe(self.backbone, objective, channels, blind)
+        recipe = Recipe(self.backbone, objective, channels, blind, camera.sensor("test").cfa)
         imitation = {"like": self.camera, "match_range": self.condition.match_range}
         start = None
         if self.condition.synthetic:
@@ -182,24 +187,20 @@ class Row:
         try:
             data = self._serve(footage, recipe, train.steps, seed_from(seed, "tune"), serving.get(kind, {}))
         except RawvidError as error:
-            raise RawvidError(f"{column.name} cannot train here: {error}") from error
+            raise RawvidError(f"{column.name} cannot train here (--only can leave it out). {error}") from error
         return Train(
             self.experiment, self._title(column.label, seed), recipe, data, column.method.lr or train.lr, start
         )
 
     def _serve(self, footage: Footage, recipe: Recipe, steps: int, seed: int, settings: Any) -> Footage:
-        train, workers, model = self.experiment.train, self.experiment.launch.workers, recipe.build()
-        if workers is None:
-            workers = (
-                min(8, max(1, runtime.cores() // torch.cuda.device_count() - 1)) if torch.cuda.is_available() else 0
-            )
+        train, model = self.experiment.train, recipe.build()
         return footage.serving(
             model.objective.needs,
             window=model.net.window,
             crop=train.crop,
             batch=train.batch,
             seed=seed,
-            workers=workers,
+            workers=runtime.loader_workers(self.experiment.launch),
             steps_per_epoch=steps,
             noise_model=train.noise_model,
             flow=train.flow,
@@ -217,9 +218,11 @@ class Row:
         title = self._title(cell.column.label, cell.seed)
         if self.camera.has("test", "clean"):
             cell.score = self._score(cell)
+        if self.protocol.held_out:
+            cell.held_out = HeldOut(title, cell.source, cell.inputs, self.clips)
         if self.camera.takes_submissions and not cell.column.method.floor:
             cell.denoised = self._denoise(cell)
-        if not (cell.score or self.camera.takes_submissions):
+        if not (cell.score or cell.held_out or self.camera.takes_submissions):
             self.camera.store("test", "clean")  # refuses, naming the sequence
         for split, clips in self.previewed.items() if first_seed else ():
             if split == "test" or not (cell.before or cell.column.method.outputs):
@@ -236,6 +239,12 @@ class Row:
         return next((stage for stage in ancestry(self.goals) if isinstance(stage, NoiseFit)), None)
 
 
+def _turn(stage: Stage) -> int:
+    """Data first, so that a damaged file is found before any training. Flow is slow and serves few, so it is last."""
+    earlier = ancestry([stage])
+    return 2 if any(isinstance(s, Motion) for s in earlier) else int(any(isinstance(s, Train) for s in earlier))
+
+
 class Plan:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.datasets = experiment, Datasets(experiment)
@@ -247,8 +256,7 @@ class Plan:
         if len({row.label for row in self.rows}) < len(self.rows):
             raise RawvidError(f"{experiment.name}: two conditions have the same label. Give each its own.")
         stages = ancestry(stage for row in self.rows for stage in row.goals)
-        # Data first: a damaged file should be found before any training.
-        self.stages = sorted(stages, key=lambda stage: any(isinstance(s, Train) for s in ancestry([stage])))
+        self.stages = sorted(stages, key=_turn)
 
     @property
     def pending(self) -> list[Stage]:

@@ -2,13 +2,15 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
+from rawvid import interruption
 from rawvid.stage import Stage
 
 _LOG_SECONDS = 30
@@ -18,10 +20,30 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
+@dataclass
+class _Task:
+    """Work in this process that is no stage."""
+
+    label: str
+    key: str = ""
+    done: bool = False
+    fraction: float = 0
+
+    def fraction_done(self) -> float:
+        return self.fraction
+
+    def report(self, fraction: float) -> None:
+        interruption.check()
+        self.fraction = fraction
+
+
+Watched = Stage | _Task
+
+
 class _Watcher:
     """Bars on a terminal; in a log, a line now and then."""
 
-    def __init__(self, stages: Sequence[Stage]) -> None:
+    def __init__(self, stages: Sequence[Watched]) -> None:
         self.waiting, self.total = list(stages), len(stages)
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
@@ -60,7 +82,7 @@ class _Watcher:
 
 
 @contextmanager
-def showing_progress(stages: Sequence[Stage]) -> Iterator[None]:
+def showing_progress(stages: Sequence[Watched]) -> Iterator[None]:
     watcher, stop = _Watcher(stages), threading.Event()
 
     def watch() -> None:
@@ -79,3 +101,10 @@ def showing_progress(stages: Sequence[Stage]) -> Iterator[None]:
         thread.join()
         if watcher.bars.live.is_started:
             watcher.bars.stop()
+
+
+@contextmanager
+def showing_fraction(label: str) -> Iterator[Callable[[float], None]]:
+    with showing_progress([task := _Task(label)]):
+        yield task.report
+        task.done = True

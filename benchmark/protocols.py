@@ -17,6 +17,7 @@ class Protocol:
     ssim: SsimName = "gaussian"
     matlab_ssim: bool = False
     temporal: bool = True
+    held_out: bool = False
     edges: Edges = "mirror"
     clip_input: bool = False
     whole_dn: bool = False
@@ -49,6 +50,12 @@ PROTOCOLS = {
             clip_input=True,
             whole_dn=True,
             scenes=(7, 8, 9, 10, 11),
+        ),
+        Protocol(
+            "held_out",
+            "Held-out PSNR estimates the output's PSNR against a noisy frame that the denoiser did not "
+            "see. That frame's noise shrinks all differences, but keeps their order. Any other score is as in raw.",
+            held_out=True,
         ),
         Protocol(
             "srgb",

@@ -68,7 +68,7 @@ def _write_training(plan: Plan, row: Row, cell: Cell) -> None:
         f"{slug(row.name)}-pretraining{'-blind' * training.recipe.blind}-seed{cell.seed}": training.start,
     }
     for name, stage in logs.items():
-        if stage:
+        if isinstance(stage, Train):
             write(experiment.out / "logs" / f"{name}.csv", (stage.folder / "log.csv").read_bytes())
 
 

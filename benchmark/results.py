@@ -4,6 +4,7 @@ import platform
 from collections import defaultdict
 from dataclasses import asdict
 from importlib.metadata import version
+from itertools import zip_longest
 from statistics import fmean
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from rawvid.benchmark import runtime
 from rawvid.benchmark.plan import Cell, Plan, Row
 from rawvid.benchmark.statistics import compare
+from rawvid.benchmark.training import Train
 from rawvid.datamodules.prepare import Prepare
 from rawvid.datamodules.sample import NOTICE
 from rawvid.files import digest, slug
@@ -29,7 +31,8 @@ def _training(row: Row, cell: Cell) -> dict[str, Any]:
     training = cell.source.training
     if not training:
         return {"steps": 0, "train_seconds": 0.0}
-    own, start = (training.result(), training.start.result() if training.start else {"steps": 0, "seconds": 0.0})
+    own = training.result()
+    start = training.start.result() if isinstance(training.start, Train) else {"steps": 0, "seconds": 0.0}
     return {
         "steps": own["steps"],
         "train_seconds": own["seconds"],
@@ -42,13 +45,14 @@ def _training(row: Row, cell: Cell) -> dict[str, Any]:
 
 
 def _scores(cell: Cell) -> dict[str, Any]:
-    if not cell.score:
-        return {"psnr": None, "ssim": None, "frames": 0, "sequences": []}
-    parts = cell.score.result()
-    sequences, work = [part["scores"] for part in parts], [part["work"] for part in parts]
+    parts, held_out = (stage.result() if stage else [] for stage in (cell.score, cell.held_out))
+    pairs: Any = zip_longest((part["scores"] for part in parts), held_out, fillvalue={})
+    sequences, work = [scores | more for scores, more in pairs], [part["work"] for part in parts]
     names = dict.fromkeys(name for scores in sequences for name in scores if name not in ("name", "frames"))
     means = {name: fmean(scores[name] for scores in sequences if name in scores) for name in names}
     frames = sum(scores["frames"] for scores in sequences)
+    if not work:
+        return {"psnr": None, "ssim": None, **means, "frames": frames, "sequences": sequences}
     cost = {
         "parameters": work[0]["parameters"],
         "flops_per_frame": work[0]["flops_per_pixel"] * sum(part["pixels"] for part in work) / frames,
@@ -86,7 +90,7 @@ def _condition(row: Row) -> dict[str, Any]:
 def _comparisons(rows: list[dict[str, Any]], baseline: str) -> list[dict[str, Any]]:
     psnr: dict[tuple[str, str], list[list[float]]] = defaultdict(list)
     for row in rows:
-        if row["sequences"] and not row["floor"]:
+        if row["psnr"] is not None and not row["floor"]:
             psnr[row["condition"], row["method"]].append([scores["psnr"] for scores in row["sequences"]])
     return [
         {"condition": condition, "method": method, "baseline": baseline}
@@ -119,7 +123,8 @@ def collect(plan: Plan) -> dict[str, Any]:
         "title": experiment.title or experiment.name,
         "profile": experiment.profile,
         "sample_data": sample,
-        "notice": NOTICE if sample else None,
+        "tested_on_sample": (tested := any(plan.datasets.is_sample(row.camera) for row in plan.rows)),
+        "notice": NOTICE if tested else f"real footage, after pretraining on {NOTICE}" if sample else None,
         "methods": {
             column.name: column.label for column in plan.columns if any(r["method"] == column.name for r in rows)
         },

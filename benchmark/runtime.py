@@ -8,6 +8,8 @@ import platform
 import time
 import warnings
 from datetime import timedelta
+from functools import cache
+from typing import Any, Literal
 
 import torch
 import torch.distributed as dist
@@ -16,6 +18,8 @@ from rawvid.benchmark.config import Launch, Precision
 
 HALF_TYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 RENDEZVOUS = "RAWVID_RENDEZVOUS"
+SHARING = "RAWVID_LOCAL_WORKERS"
+"""How many workers share this machine's cores, as each may see only its own GPU."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -33,7 +37,7 @@ def hardware() -> str:
     return f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} thread(s)"
 
 
-def resolve_precision(precision: Precision) -> Precision:
+def resolve_precision(precision: Precision) -> Literal["bf16-mixed", "16-mixed", "32"]:
     """`auto` is mixed precision only where the hardware computes it natively."""
     if precision != "auto":
         return precision
@@ -55,9 +59,22 @@ def devices(launch: Launch) -> int:
     return launch.devices or max(1, torch.cuda.device_count())
 
 
+def loader_workers(launch: Launch) -> int:
+    if launch.workers is not None:
+        return launch.workers
+    gpus = int(os.environ.get(SHARING, torch.cuda.device_count()))
+    return min(8, max(1, cores() // gpus - 1)) if torch.cuda.is_available() else 0
+
+
 def leads(launch: Launch) -> bool:
     """Whether this process speaks and publishes for the run."""
     return rank() == 0 and (launch.nodes == 1 or os.environ.get("NODE_RANK", "0") == "0")
+
+
+@cache
+def patient_group() -> Any:
+    """For waiting between stages, which can take as long as another run's training. Gloo notices a dead peer."""
+    return dist.new_group(backend="gloo", timeout=timedelta(days=7))
 
 
 def prepare_process() -> None:
@@ -77,8 +94,8 @@ def prepare_process() -> None:
     if world_size() > 1 and not dist.is_initialized():
         if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        # A rank may wait for as long as another run trains the same stage.
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
-        dist.init_process_group(backend, os.environ.get(RENDEZVOUS), timedelta(days=7), world_size(), rank())
+        dist.init_process_group(backend, os.environ.get(RENDEZVOUS), timedelta(minutes=30), world_size(), rank())
+        patient_group()
         # Gloo's threads need the interpreter to let go of their last tensors; without it they abort the process.
         atexit.register(time.sleep, 0.3)

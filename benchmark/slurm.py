@@ -1,4 +1,4 @@
-"""A plan as dependent Slurm jobs: one to prepare, one for each training with its scoring, one to publish."""
+"""A plan as dependent Slurm jobs: preparation, flow, each training with its scoring, and publishing."""
 
 import os
 import shutil
@@ -17,6 +17,7 @@ from rawvid.benchmark.job import Job
 from rawvid.benchmark.lockstep import complete_in_step
 from rawvid.benchmark.plan import Plan
 from rawvid.benchmark.publish import publish
+from rawvid.datamodules.motion import Motion
 from rawvid.errors import RawvidError
 from rawvid.files import digest
 from rawvid.stage import Stage, ancestry
@@ -76,6 +77,7 @@ def _submitter(plan: Plan) -> tuple[Job, Callable[[str, list[Stage] | None, set[
         if name in queued:
             return queued[name]
         trains = any(stage.collective for stage in stages or ())
+        flow = any(isinstance(stage, Motion) for stage in stages or ())
         spread = stages is not None and (launch.splits_batches or not trains)
         nodes, tasks = (launch.nodes, launch.devices or 1) if spread else (1, 1)
         parameters: dict[str, Any] = {
@@ -84,11 +86,12 @@ def _submitter(plan: Plan) -> tuple[Job, Callable[[str, list[Stage] | None, set[
             "nodes": nodes,
             "ntasks_per_node": tasks,
             "cpus_per_task": settings.cpus,
-            "gpus_per_node": tasks if settings.gpus and stages is not None else None,
+            "gpus_per_node": tasks if settings.gpus and stages is not None and not flow else None,
             "partition": settings.partition,
             "account": settings.account,
             "mem": settings.memory,
             "dependency": f"afterok:{':'.join(sorted(after))}" if after else None,
+            "srun_args": ["--kill-on-bad-exit=1"],
             "signal_delay_s": _WARNING_SECONDS,
             "additional_parameters": {"requeue": True, "kill-on-invalid-dep": "yes", **settings.options},
         }
@@ -111,6 +114,8 @@ def submit_and_wait(plan: Plan) -> None:
     run_name = f"rawvid-{digest([experiment.out, experiment.cache, [stage.key for stage in plan.stages]])}"
 
     def job_name(stage: Stage) -> str:
+        if isinstance(stage, Motion):  # hours on the CPU, which only some trainings wait for
+            return f"rawvid-{digest([experiment.cache, stage.key])}-flow"
         trainings = [earlier.key for earlier in ancestry([stage], skip_done=True) if earlier.collective]
         return f"rawvid-{digest([experiment.cache, trainings[-1]])}-train" if trainings else f"{run_name}-prepare"
 

@@ -11,8 +11,9 @@ Results = dict[str, Any]
 Seeds = list[dict[str, Any]]
 """The rows of one method under one condition."""
 
-_DIGITS = {"psnr": 2, "ssim": 4, "ssim_matlab": 4, "temporal_psnr": 2}
+_DIGITS = {"psnr": 2, "ssim": 4, "ssim_matlab": 4, "temporal_psnr": 2, "held_out_psnr": 3}
 HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "ssim_matlab": "MATLAB SSIM", "temporal_psnr": "Temporal PSNR"}
+HEADINGS |= {"held_out_psnr": "Held-out PSNR"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def mean_and_spread(seeds: Seeds, key: str) -> tuple[float | None, float | None]
 
 
 def origin(results: Results) -> str:
-    return "sample data" if results["sample_data"] else "measured"
+    return "sample data" if results["tested_on_sample"] else "measured"
 
 
 def _figure(seeds: Seeds, key: str, digits: int | None = None, unit: float = 1) -> str:
@@ -54,12 +55,14 @@ def _figure(seeds: Seeds, key: str, digits: int | None = None, unit: float = 1) 
 def _pair(seeds: Seeds | None) -> str:
     if not seeds:
         return "N/A"
-    return "no ground truth" if seeds[0]["psnr"] is None else f"{_figure(seeds, 'psnr')} / {_figure(seeds, 'ssim')}"
+    if seeds[0].get("psnr") is None:
+        return _figure(seeds, "held_out_psnr") or "no ground truth"
+    return f"{_figure(seeds, 'psnr')} / {_figure(seeds, 'ssim')}"
 
 
 def _budget(results: Results) -> str:
     config = results["config"]
-    subset = ", on a subset of the data" if any(config["subset"].values()) and not results["sample_data"] else ""
+    subset = ", on a subset of the data" if any(config["subset"].values()) and not results["tested_on_sample"] else ""
     spread = "; mean ± standard deviation" if len(set(config["seeds"])) > 1 else ""
     return f"Profile {results['profile']}{subset}; seed(s) {', '.join(map(str, config['seeds']))}{spread}."
 
@@ -80,9 +83,10 @@ def score_table(results: Results) -> Table:
             quoted = True
     if results["protocol"]["scenes"] and len(results["conditions"]) > 1:
         rows.append([f"Mean of the ISOs ({origin(results)})", *(_mean_over_conditions(results, m) for m in methods)])
+    held_out_only = results["protocol"]["held_out"] and all(row["psnr"] is None for row in results["rows"])
     notes = [
         results["notice"] and f"Measured on {results['notice']}.",
-        f"PSNR in dB / SSIM. {_budget(results)}",
+        f"{'Held-out PSNR in dB' if held_out_only else 'PSNR in dB / SSIM'}. {_budget(results)}",
         f"Protocol {results['protocol']['name']}: {results['protocol']['description']}",
         quoted and f"Published figures are quoted from: {paper or 'the experiment file'}.",
         added and "† Not in the paper.",
@@ -114,7 +118,8 @@ def detail_table(results: Results) -> Table:
         for (condition, method), seeds in grouped(results).items()
     ]
     machines = dict.fromkeys(row["scored_on"] for row in results["rows"] if "scored_on" in row)
-    notes = [f"Inference in fp32 at the test frames' size, on {'; '.join(machines)}. Steps leave out pretraining."]
+    notes = [f"Inference in fp32 at the test frames' size, on {'; '.join(machines)}."] * bool(machines)
+    notes.append("Steps leave out pretraining.")
     if "temporal_psnr" in metrics:
         notes.append(
             "Temporal PSNR scores the change in error from each frame to the next: the higher, the less flicker."
@@ -136,6 +141,19 @@ def comparison_table(results: Results) -> Table:
     note = f"Paired by seed and sequence. A verdict needs {FEWEST_TO_JUDGE} of each. Each interval stands alone."
     title = f"Against {results['methods'][results['config']['baseline']]}"
     return Table(title, ["Condition", "Method", "dB", "95 % interval", "Verdict"], rows, [note])
+
+
+def ranking_table(results: Results) -> Table:
+    rows, groups = [], grouped(results)
+    for name, condition in results["conditions"].items():
+        methods = [(method, seeds) for (within, method), seeds in groups.items() if within == name]
+        methods.sort(key=lambda pair: -fmean(row["held_out_psnr"] for row in pair[1]))
+        rows += [
+            [condition["label"], str(place), results["methods"][method], _figure(seeds, "held_out_psnr")]
+            for place, (method, seeds) in enumerate(methods, 1)
+        ]
+    note = "Differences of under 0.02 dB or so can swap two methods. SEEDS=0,1,2 shows the spread."
+    return Table("Ranked without ground truth", ["Condition", "Rank", "Method", "Held-out PSNR"], rows, [note])
 
 
 def sequence_tables(results: Results) -> list[Table]:
@@ -163,4 +181,5 @@ def all_tables(results: Results) -> list[Table]:
         score_table(results),
         detail_table(results),
         *([comparison_table(results)] if results["comparisons"] else []),
+        *([ranking_table(results)] if results["protocol"]["held_out"] else []),
     ]

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,7 +20,7 @@ from rawvid.benchmark.recorder import Recorder, SafeCheckpoints, discard_resume_
 from rawvid.benchmark.tracking import Tracker
 from rawvid.datamodules.footage import Footage
 from rawvid.errors import blaming
-from rawvid.files import read_json, seed_from, write_json
+from rawvid.files import file_digest, read_json, seed_from, write_json
 from rawvid.models.module import Denoiser
 from rawvid.models.recipe import Recipe, read_checkpoint, restore, save
 from rawvid.models.rehearsal import made_up_batch, rehearse_prediction, rehearse_step
@@ -29,12 +30,31 @@ _TIMED_STEPS = 3
 _REHEARSED_SAMPLES = 4
 
 
+class Weights(Stage):
+    """A checkpoint that training starts from."""
+
+    kind = "weights"
+
+    def __init__(self, cache: Path, checkpoint: Path) -> None:
+        super().__init__(cache, "Starting weights", file_digest(checkpoint))
+        self.checkpoint = checkpoint
+
+    def run(self, part: int) -> None:
+        """It exists already."""
+
+
 class Train(Stage):
     kind = "train"
     collective = True
 
     def __init__(
-        self, experiment: Experiment, label: str, recipe: Recipe, data: Footage, lr: float, start: "Train | None" = None
+        self,
+        experiment: Experiment,
+        label: str,
+        recipe: Recipe,
+        data: Footage,
+        lr: float,
+        start: "Train | Weights | None" = None,
     ) -> None:
         self.experiment, self.recipe, self.data, self.lr, self.start = experiment, recipe, data, lr, start
         served = data.settings

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rawvid.datamodules.frames import spread
 from rawvid.datamodules.prepare import StoreStage
 from rawvid.datamodules.store import FrameStore
 from rawvid.errors import RawvidError
@@ -22,10 +23,6 @@ from rawvid.stage import Cost, Stage
 
 _HISTOGRAM_BINS = 81
 _HISTOGRAM_SIGMAS = 8
-
-
-def _spread(length: int, most: int) -> list[int]:
-    return np.linspace(0, length - 1, min(length, most)).round().astype(int).tolist()
 
 
 class NoiseFit(Stage):
@@ -51,7 +48,7 @@ class NoiseFit(Stage):
             "edges": edges.tolist(),
             "density": (counts / samples.numel() / np.diff(edges)).tolist(),
         }
-        shown = points[_spread(len(points), 2000)].tolist()
+        shown = points[spread(len(points), 2000)].tolist()
         write_json(self.folder / "fit.json", {"a": a, "b": b, "points": shown, "histogram": histogram})
 
     def result(self) -> dict[str, Any]:
@@ -89,7 +86,7 @@ class PonomarenkoFit(NoiseFit):
             self.report(0, number / len(store.clips))
             if min(clip.shape[2:]) < 2 * noise_fit.BLOCK:
                 raise RawvidError(f"{clip.name}: the frames are too small to measure noise in. Use 16x16 or more.")
-            frames = _spread(clip.shape[0], self.FRAMES_PER_CLIP)
+            frames = spread(clip.shape[0], self.FRAMES_PER_CLIP)
             pooled = -(-32 * noise_fit.BLOCKS_PER_BIN // (clip.shape[2] * clip.shape[3]))
             for start in range(0, len(frames), pooled):
                 yield from planes(store.read(number, frames[start : start + pooled]), clip.sensor.cfa).unbind(1)
@@ -128,7 +125,7 @@ class Range(Stage):
         values = [
             F.avg_pool2d(planes(store.read(number, [frame]), clip.sensor.cfa), self.patch, 4).flatten().numpy()
             for number, clip in enumerate(store.clips)
-            for frame in _spread(clip.shape[0], self.FRAMES_PER_CLIP)
+            for frame in spread(clip.shape[0], self.FRAMES_PER_CLIP)
         ]
         write_json(self.folder / "range.json", np.quantile(np.concatenate(values), (0.01, 0.99)).tolist())
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from rawvid.datamodules.discovery import add_frame, find, in_sequence
+from rawvid.datamodules.discovery import add_frame, find, in_sequence, require_whole
 from rawvid.datamodules.footage import Footage, Storage
 from rawvid.datamodules.frames import Clip, Frames, Split, read_float, read_image
 from rawvid.errors import RawvidError
@@ -48,6 +48,7 @@ class CRVD(Footage):
             if int(match["iso"]) == self.iso:
                 add_frame(scenes[int(match["scene"])][match["kind"].lower()], int(match["frame"]), path)
         splits: dict[Split, list[Clip]] = {"train": [], "val": [], "test": []}
+        require_whole([kinds[""] for kinds in scenes.values() if "" in kinds])
         other = (self.realisation + 1) % 10
         for scene, kinds in sorted(scenes.items()):
             if outdoor := kinds.pop("", None):

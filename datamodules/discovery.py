@@ -3,22 +3,26 @@
 import filecmp
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from rawvid.errors import RawvidError
 from rawvid.stage import CACHE_TAG
 
 
-def find(root: Path, pattern: str) -> Iterator[tuple[Path, re.Match[str]]]:
-    """Files whose absolute path ends in `pattern`, in any letter case. Hidden files and caches are passed over."""
+def find(root: Path, pattern: str, passing: str | None = None) -> Iterator[tuple[Path, re.Match[str]]]:
+    """Files whose absolute path ends in `pattern`, in any letter case. Hidden files and caches are passed over.
+
+    So is any folder below `root` that holds a folder called `passing`.
+    """
     if not root.is_dir():
         raise RawvidError(f"{root}: no such folder. Give the folder that holds the downloaded datasets.")
     expression = re.compile(f"/(?:{pattern})$", re.IGNORECASE)
-    visited = set()
+    visited: set[str] = set()
     for folder, subfolders, names in os.walk(root.absolute(), followlinks=True):
         real = os.path.realpath(folder)
-        if real in visited or CACHE_TAG in names:
+        if real in visited or CACHE_TAG in names or (visited and passing in subfolders):
             subfolders.clear()
             continue
         visited.add(real)
@@ -50,3 +54,11 @@ def in_sequence(frames: Mapping[int, Path], expected: Iterable[int] = ()) -> tup
                 "Download or copy this sequence again."
             )
     return tuple(frames[number] for number in sorted(frames))
+
+
+def require_whole(sequences: Collection[Mapping[int, Path]]) -> None:
+    """Where most sequences have the same first and last frame, one that stops short of them is half unpacked."""
+    for (first, last), count in Counter((min(frames), max(frames)) for frames in sequences).most_common(1):
+        for frames in sequences if count > max(1, len(sequences) / 2) else ():
+            if first <= min(frames) and max(frames) <= last:
+                in_sequence(frames, (first, last))

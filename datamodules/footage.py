@@ -1,6 +1,7 @@
 """The base of every LightningDataModule here. A subclass only finds and decodes files."""
 
 import copy
+import signal
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Self
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader
 
+from rawvid import interruption
 from rawvid.batch import Batch, Needs
 from rawvid.datamodules.calibration import NoiseFit, PonomarenkoFit, Range
 from rawvid.datamodules.feed import Feed
@@ -59,6 +61,12 @@ class Serving:
     flow: FlowMethod = "tvl1"
 
 
+def _leave_signals_to_the_trainer(_worker: int) -> None:
+    """torchrun and Slurm signal every process, and a loader that died of it would fail the step before the save."""
+    for number in interruption.SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
 class Footage(LightningDataModule):
     title: ClassVar[str]
     source: ClassVar[str]
@@ -80,6 +88,10 @@ class Footage(LightningDataModule):
     def write_submission(self, denoised: FrameStore, folder: Path) -> None:
         """If `takes_submissions`: write denoised test frames as this dataset's evaluation server wants them."""
         raise NotImplementedError
+
+    def in_colours_of(self, sensor: Sensor) -> "Footage":
+        """These clean frames as a mosaic, grey or RGB, to stand in for that camera's."""
+        return self
 
     @cached_property
     def found(self) -> dict[Split, list[Clip]]:
@@ -151,6 +163,8 @@ class Footage(LightningDataModule):
         needs, like, span = settings.needs, settings.like, settings.needs.span(settings.window)
         if problems := self._too_short(split, sum(span) + 1):
             raise RawvidError(f"{problems[0]} in a row. Supply the whole sequence, or remove it.")
+        if split == "test" and needs.clean:
+            raise RawvidError("It needs clean frames, and the test split's are for scoring only. Give it other `data`.")
         if like and needs.flow_from is not None:
             raise RawvidError("Optical flow is estimated on recorded noisy frames. Train this method on `data: real`.")
         inputs = self.store(split, "clean" if like else "noisy")
@@ -207,6 +221,7 @@ class Footage(LightningDataModule):
             sampler=StepSampler(self._step, settings.steps_per_epoch, settings.batch, rank, world),
             batch_size=settings.batch // world,
             num_workers=settings.workers,
+            worker_init_fn=_leave_signals_to_the_trainer,
             pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",
         )
 

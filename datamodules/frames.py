@@ -62,6 +62,11 @@ class Clip:
     clean: Frames | None = None
 
 
+def spread(length: int, most: int) -> list[int]:
+    """At most `most` of `length` places, evenly from the first to the last."""
+    return np.linspace(0, length - 1, min(length, most)).round().astype(int).tolist()
+
+
 def read_image(path: Path, _index: int = 0) -> np.ndarray:
     """A TIFF, PNG, JPEG or .npy file's values as stored."""
     suffix = path.suffix.lower()

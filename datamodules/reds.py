@@ -1,7 +1,8 @@
 """REDS (Nah et al., 2019), unprocessed to raw."""
 
+import copy
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,7 +11,7 @@ import torch
 from pydantic import Field
 
 from rawvid.datamodules.calibration import FlatFieldFit, NoiseFit
-from rawvid.datamodules.discovery import add_frame, find, in_sequence
+from rawvid.datamodules.discovery import add_frame, find, in_sequence, require_whole
 from rawvid.datamodules.footage import Footage, Storage
 from rawvid.datamodules.frames import Clip, Frames, Split, read_rgb
 from rawvid.files import seed_from
@@ -24,21 +25,30 @@ _FILES = r"(?P<split>train|val)_(?P<kind>orig|sharp)(?:_part\d+)?/(?P<sequence>\
 _TRAINING_SEQUENCES = 240
 _CFA = "RGGB"
 _WHITE = 65535
+Colours = Literal["mosaic", "grey", "rgb"]
 
 
 @dataclass(frozen=True)
 class _Unprocess:
-    """Decodes to a mosaic. Gains depend on the sequence alone; dither and noise on the frame too."""
+    """Decodes to a mosaic, its green alone, or the picture as it is.
+
+    Gains depend on the sequence alone; dither and noise on the frame too.
+    """
 
     sequence: str
     colour_matrix: int
+    colours: Colours
     noise_identity: Any = None
     noise: NoiseModel | None = field(default=None, repr=False)
 
     def __call__(self, path: Path, index: int) -> np.ndarray:
         generator = torch.Generator().manual_seed(seed_from(self.sequence, index))
         srgb = torch.from_numpy(read_rgb(path).transpose(2, 0, 1).astype(np.float32, order="C")) / 257
-        raw = mosaic(unprocess(srgb, draw_gains(seed_from(self.sequence)), self.colour_matrix, generator), _CFA)[0]
+        if self.colours == "rgb":
+            raw = srgb.permute(1, 2, 0) / 255
+        else:
+            linear = unprocess(srgb, draw_gains(seed_from(self.sequence)), self.colour_matrix, generator)
+            raw = mosaic(linear, _CFA)[0] if self.colours == "mosaic" else linear[1]
         if self.noise:
             return self.noise(raw, generator).half().numpy()
         return (raw * _WHITE).round().numpy().astype(np.uint16)
@@ -49,13 +59,13 @@ class REDSUnprocessed(Footage):
 
     Args:
         noise: a simulated camera, which records each frame's noise once. Without it there are only clean frames.
-        fps: 120 reads one frame in three of `*_orig`; 24 reads all of `*_sharp`. By default 120 where present.
+        fps: 120 reads one frame in three of `*_orig`; 24 reads all of `*_sharp`. By default the larger.
         colour_matrix: which of the four DND cameras.
     """
 
     title = "REDS"
     source = (
-        "train_orig_part*.zip and val_orig_part*.zip (or train_sharp.zip and val_sharp.zip) from "
+        "train_orig_part*.zip and val_orig_part*.zip (or both train_sharp.zip and val_sharp.zip) from "
         "https://seungjunnah.github.io/Datasets/reds.html"
     )
 
@@ -70,6 +80,15 @@ class REDSUnprocessed(Footage):
         super().__init__(root, storage)
         self.noise = Plugin(noise, NoiseModel, "noise_models") if noise else None
         self.fps, self.colour_matrix = fps, colour_matrix
+        self.colours: Colours = "mosaic"
+
+    def in_colours_of(self, sensor: Sensor) -> "REDSUnprocessed":
+        if sensor.cfa:
+            return self
+        other = copy.copy(self)
+        vars(other).pop("found", None)
+        other.colours, other._stores = "rgb" if sensor.channels == 3 else "grey", {}
+        return other
 
     def discover(self) -> dict[Split, list[Clip]]:
         kinds: dict[str, dict[str, dict[int, Path]]] = defaultdict(lambda: defaultdict(dict))
@@ -78,9 +97,13 @@ class REDSUnprocessed(Footage):
             if number >= _TRAINING_SEQUENCES:  # BasicSR moves val into train, numbered from 240
                 split, number = "val", number - _TRAINING_SEQUENCES
             add_frame(kinds[match["kind"].lower()][f"{split}/{number:03}"], int(match["frame"]), path)
-        fast = self.fps == 120 or (self.fps is None and "orig" in kinds)
+        # One stray part of the 120 fps edition must not hide a whole 24 fps download.
+        fast = self.fps == 120 if self.fps else len(kinds["orig"]) >= len(kinds["sharp"])
         clips: dict[str, list[Clip]] = {"train": [], "val": []}
-        for name, frames in sorted(kinds["orig" if fast else "sharp"].items()):
+        sequences = kinds["orig" if fast else "sharp"]
+        for split in clips:
+            require_whole([frames for name, frames in sequences.items() if name.startswith(split)])
+        for name, frames in sorted(sequences.items()):
             files = in_sequence(frames)
             clips[name.split("/")[0]].append(self._clip(name, files[::3][: max(1, len(files) // 3)] if fast else files))
         kept = len(clips["train"]) - (len(clips["train"]) > 4) - (len(clips["train"]) > 60)
@@ -89,11 +112,16 @@ class REDSUnprocessed(Footage):
     def _clip(self, name: str, files: tuple[Path, ...]) -> Clip:
         red, green, blue = draw_gains(seed_from(name))
         balance = (green / red, 1.0, green / blue)
-        clean = Frames(files, Sensor(_CFA, white=_WHITE, white_balance=balance), _Unprocess(name, self.colour_matrix))
+        sensor = (
+            Sensor(_CFA, white_balance=balance)
+            if self.colours == "mosaic"
+            else Sensor(channels=3 if self.colours == "rgb" else 1)
+        )
+        clean = Frames(files, replace(sensor, white=_WHITE), _Unprocess(name, self.colour_matrix, self.colours))
         if not self.noise:
             return Clip(name, clean=clean)
-        camera = _Unprocess(name, self.colour_matrix, self.noise.identity, self.noise.build())
-        return Clip(name, Frames(files, Sensor(_CFA, white_balance=balance), camera), clean)
+        camera = _Unprocess(name, self.colour_matrix, self.colours, self.noise.identity, self.noise.build())
+        return Clip(name, Frames(files, sensor, camera), clean)
 
     def noise_fit(self, split: Split = "train") -> NoiseFit:
         if not self.noise:

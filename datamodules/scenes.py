@@ -43,11 +43,14 @@ def _view(image: np.ndarray, size: Size, centre: np.ndarray, zoom: float) -> np.
 
 
 def moving(
-    name: str, size: Size, frames: int, speed: float, zoom: float, random: np.random.Generator
+    name: str, size: Size, frames: int, speed: float, zoom: float, random: np.random.Generator, roam: float = 0.12
 ) -> Iterator[np.ndarray]:
-    """sRGB frames (H, W, 3): a sub-pixel pan of about `speed` pixels a frame, a slow zoom and a passing disc."""
+    """sRGB frames (H, W, 3): a sub-pixel pan of about `speed` pixels a frame, a slow zoom and a passing disc.
+
+    The view's centre is within `roam` of the picture's, as a share of its size.
+    """
     image, disc = picture(name, random), dead_leaves(random, 128)
-    centre = np.array(image.shape[1::-1]) * random.uniform(0.38, 0.62, 2)
+    centre = np.array(image.shape[1::-1]) * random.uniform(0.5 - roam, 0.5 + roam, 2)
     pan, drift = random.normal(0, 0.7 * speed, (2, 2))
     growth, start = random.uniform(-0.002, 0.002) * speed, np.array(size[::-1]) * random.uniform(0.2, 0.8, 2)
     rows, columns = np.indices(size)

@@ -31,6 +31,8 @@ _PATTERNS = {"GP": "BGGR", "IP": "RGGB", "S6": "GRBG", "N6": "BGGR", "G4": "BGGR
 _FILES = r"(?:\d{4}_)?(?P<kind>noisy|gt|metadata)_raw_(?P<frame>\d+)\.mat"
 _LONG_NAME = r"\d{4}_\d{3}_[A-Z0-9]{2}_\d{5}_\d{5}_\d{4}_[LNH]"
 _TRAINING_INSTANCES = 6
+_PIXEL_TEST_SCENES = (8, 10)
+_FEWEST_FRAMES = 5
 _STRAY_NAN_SHARE = 1e-3
 
 
@@ -66,8 +68,8 @@ def _scene(clip: Clip) -> int:
 class SIDDStatic(Footage):
     """Each instance is a video whose ground truth is its first ground-truth image, repeated.
 
-    The split is by scene. The last two scenes are the test split (the last one, if there are under four), and
-    the scene before them validates if six instances are still left for training.
+    The split is by scene. Scenes 8 and 10 are the test split, or without them the last two (one, if there are
+    under four). The last other scene validates if six instances are still left for training.
 
     Args:
         test_scenes: scene numbers to test on instead.
@@ -102,7 +104,11 @@ class SIDDStatic(Footage):
             add_frame(instances[name][kind], frame, path)
         clips = [self._clip(name, kinds) for name, kinds in sorted(instances.items())]
         scenes = sorted({_scene(clip) for clip in clips})
-        tested = self.test_scenes or scenes[-2 if len(scenes) > 3 else -1 :]
+        # A partial download must not move a training scene into the test split.
+        usual = _PIXEL_TEST_SCENES if (self.camera, self.iso) == ("GP", 800) else ()
+        tested = (
+            self.test_scenes or [scene for scene in usual if scene in scenes] or scenes[-2 if len(scenes) > 3 else -1 :]
+        )
         rest = [clip for clip in clips if _scene(clip) not in tested]
         train = [clip for clip in rest if _scene(clip) != _scene(rest[-1])]
         train = train if len(train) >= _TRAINING_INSTANCES else rest
@@ -117,6 +123,11 @@ class SIDDStatic(Footage):
         if not kinds["noisy"]:
             raise RawvidError(
                 f"{truth or metadata}: instance {name} has no noisy frames. Unpack {name[:4]}_NOISY_RAW.zip."
+            )
+        if len(kinds["noisy"]) < _FEWEST_FRAMES:
+            raise RawvidError(
+                f"{kinds['noisy'][min(kinds['noisy'])].parent}: instance {name} has {len(kinds['noisy'])} frame(s), as "
+                f"in SIDD Medium or Small, and a video needs {_FEWEST_FRAMES}. Download it from SIDD Full."
             )
         sensor = Sensor(_PATTERNS[self.camera], white_balance=read_white_balance(metadata) if metadata else None)
         noisy = Frames(in_sequence(kinds["noisy"], kinds["gt"]), sensor, read_raw)

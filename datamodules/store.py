@@ -18,7 +18,8 @@ from rawvid.files import digest, replacing
 from rawvid.sensor.description import Sensor
 
 _CHUNK = 64
-_MOST_OPEN_FILES = 64
+_MOST_OPEN_FILES = 256
+"""Enough for all of REDS; training reads three stores at most, and 1024 files is a common limit."""
 _EVERYTHING = slice(None)
 
 
@@ -78,7 +79,7 @@ class FrameStore:
 
     def _file(self, number: int) -> h5py.File:
         with reading(_path(self.folder, number), f"Delete {self.folder} and run again."):
-            return h5py.File(_path(self.folder, number), "r", locking=False, rdcc_nbytes=2**18)
+            return h5py.File(_path(self.folder, number), "r", locking=False, rdcc_nbytes=2**17)
 
     def _info(self, number: int) -> ClipInfo:
         with self._file(number) as file:

@@ -15,6 +15,7 @@ class BlindSpot(Objective):
     """
 
     needs = Needs(blind_spot=True)
+    assumes = ("independent pixels",)
 
     def forward(self, net: Network, batch: Batch) -> dict[str, Tensor]:
         return {"l2": F.mse_loss(net(batch.noisy), batch.frame(0))}

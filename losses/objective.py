@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from torch import Tensor, nn
 
 from rawvid.batch import Batch, Needs
+from rawvid.sensor.diagnosis import Assumption
 
 
 class Network(Protocol):
@@ -32,6 +33,8 @@ class Objective(nn.Module):
     """
 
     needs: Needs = Needs()
+    assumes: tuple[Assumption, ...] = ()
+    """Of the noise. `rawvid inspect` says which objectives the footage rules out."""
 
     def forward(self, net: Network, batch: Batch) -> dict[str, Tensor]:
         """Named scalar loss terms, already weighted. Each should be a mean over the batch."""

@@ -10,14 +10,19 @@ from rawvid.losses.objective import Network, Objective
 
 
 class Supervised(Objective):
-    """|| net(noisy window) - clean frame ||. L2 by default, as PSNR is the score."""
+    """|| net(noisy window) - clean frame ||. L2 by default, as PSNR is the score.
+
+    `log` takes the logarithm of each sample's L2 loss, so that samples weigh alike over a wide range of noise.
+    """
 
     needs = Needs(clean=True)
 
-    def __init__(self, norm: Literal["l2", "l1"] = "l2") -> None:
+    def __init__(self, norm: Literal["l2", "l1", "log"] = "l2") -> None:
         super().__init__()
         self.norm = norm
 
     def forward(self, net: Network, batch: Batch) -> dict[str, Tensor]:
+        if self.norm == "log":
+            return {"log": (net(batch.noisy) - batch.clean).square().mean((1, 2, 3)).add(1e-8).log().mean()}
         distance = F.mse_loss if self.norm == "l2" else F.l1_loss
         return {self.norm: distance(net(batch.noisy), batch.clean)}

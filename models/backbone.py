@@ -15,7 +15,7 @@ class Backbone(nn.Module):
     """Maps `window` frames (B, window, C, H, W) to the denoised centre frame (B, C, H, W), normalised.
 
     A subclass takes `channels` (1 for a mosaic or grey, 3 for RGB) as a constructor argument, and
-    `blind` too if it can hide each pixel from its own output.
+    `blind` too if it can hide each pixel from its own output. If it takes `cfa`, it gets the Bayer pattern.
     """
 
     window: int = 1

@@ -70,6 +70,12 @@ class CausalBlock(nn.ModuleList):
         super().__init__(nn.Conv2d(a, b, 3, padding=(0, 1), bias=False) for a, b in pairwise(channels))
 
     def forward(self, *parts: Tensor) -> Tensor:
+        if torch.jit.is_tracing():  # ONNX cannot write in place
+            x = torch.cat(parts, 1)
+            for weight in self.parameters():
+                x = F.conv2d(F.pad(x, (1, 1, 0, 0), mode="replicate"), weight, padding=(2, 0))[:, :, :-2]
+                x = F.leaky_relu(x, SLOPE)
+            return x
         x = _Frame.apply(2 * len(self), *parts)
         for convolution in self:
             x = _Activate.apply(convolution(x))

@@ -1,5 +1,6 @@
 """Denoising clips of any length and size in bounded memory."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import Literal
@@ -13,13 +14,19 @@ from rawvid.losses.objective import Objective
 from rawvid.models.backbone import Backbone, Region
 from rawvid.models.module import Denoiser
 
-Edges = Literal["mirror", "repeat"]
+Edges = Literal["mirror", "repeat", "borrow"]
 _TILE = {"cpu": 640, "cuda": 2048}
 _CHUNK_VALUES = 100_000_000
+_CHUNK_FRAMES = 24
 
 
-def padded_indices(start: int, stop: int, length: int, edges: Edges = "mirror") -> list[int]:
-    """Frame numbers from `start` to `stop`, with those outside the clip brought into it."""
+def padded_indices(start: int, stop: int, length: int, edges: Edges = "mirror", window: int = 1) -> list[int]:
+    """Frame numbers from `start` to `stop`, with those outside the clip brought into it.
+
+    `borrow` takes them from further in, so that no window holds a frame twice. That breaks the order of motion.
+    """
+    if edges == "borrow" and length >= window:
+        return [index + window * ((index < 0) - (index >= length)) for index in range(start, stop)]
     if edges == "repeat" or length == 1:
         return [min(max(index, 0), length - 1) for index in range(start, stop)]
     period = 2 * (length - 1)
@@ -49,11 +56,11 @@ def denoise_region(model: Denoiser, frames: Tensor, region: Region) -> Iterator[
     net = model.net
     seen, within = with_margin(net, frames, region)
     seen = seen.to(model.device)
+    windows = (seen[start : start + net.window] for start in range(len(seen) - net.window + 1))
     if predicts_plainly(model.objective):
         outputs = net.stream(seen, within)
     else:
-        windows = (seen[None, start : start + net.window] for start in range(len(seen) - net.window + 1))
-        outputs = (model(window)[0, :, within[0], within[1]] for window in windows)
+        outputs = (model(window[None])[0, :, within[0], within[1]] for window in windows)
     for output in outputs:
         yield output.float().cpu()
 
@@ -64,6 +71,28 @@ def _tiles(size: int, most: int) -> list[slice]:
     return [slice(start, min(start + side, size)) for start in range(0, size, side)]
 
 
+def denoise_windows(
+    model: Denoiser,
+    frames: Tensor,
+    tile: int | None = None,
+    on_progress: Callable[[float], None] = lambda fraction: None,
+    by_channel: bool = False,
+) -> Tensor:
+    """The output (N, C, H, W) for each whole window of `frames`, in tiles, as whole frames would give it."""
+    length, channels, height, width = frames.shape
+    most = max(height, width) if model.net.reach is None else tile or _TILE[model.device.type]
+    groups = [slice(channel, channel + 1) for channel in range(channels)] if by_channel else [slice(None)]
+    pieces = list(product(groups, _tiles(height, most), _tiles(width, most)))
+    outputs = torch.empty(length - model.net.window + 1, channels, height, width)
+    for number, (group, rows, columns) in enumerate(pieces):
+        for place, output in enumerate(denoise_region(model, frames[:, group], (rows, columns))):
+            if not output.sum().isfinite():
+                raise RawvidError("The denoiser gave NaN or infinity. Train it again, or use another checkpoint.")
+            outputs[place, group, rows, columns] = output
+            on_progress((number + (place + 1) / len(outputs)) / len(pieces))
+    return outputs
+
+
 def denoise_clip(
     model: Denoiser,
     read: Callable[[Sequence[int]], Tensor],
@@ -71,29 +100,23 @@ def denoise_clip(
     edges: Edges = "mirror",
     tile: int | None = None,
     on_progress: Callable[[float], None] = lambda fraction: None,
+    by_channel: bool = False,
+    first: int = 0,
 ) -> Iterator[Tensor]:
-    """Yield every denoised frame (C, H, W) of a clip of `shape` (T, C, H, W); `read` gives frames by number.
+    """Yield each denoised frame (C, H, W), from `first` on, of a clip of `shape` (T, C, H, W).
 
-    Frames go through in chunks and each chunk in tiles, with the result that whole frames would give.
+    `read` gives frames by number, a chunk at a time. `by_channel` runs a one-channel network on each channel.
     """
-    length, channels, height, width = shape
-    reach = model.net.window // 2
-    most = max(height, width) if model.net.reach is None else tile or _TILE[model.device.type]
-    regions = list(product(_tiles(height, most), _tiles(width, most)))
-    chunk = max(1, _CHUNK_VALUES // (channels * height * width))
-    for start in range(0, length, chunk):
+    length, reach = shape[0], model.net.window // 2
+    chunk = min(max(1, _CHUNK_VALUES // math.prod(shape[1:])), _CHUNK_FRAMES)
+    for start in range(first, length, chunk):
         count = min(chunk, length - start)
-        frames = read(padded_indices(start - reach, start + count + reach, length, edges))
-        outputs = torch.empty(count, channels, height, width)
-        for number, (rows, columns) in enumerate(regions):
-            for place, output in enumerate(denoise_region(model, frames, (rows, columns))):
-                if not output.isfinite().all():
-                    raise RawvidError(f"The denoiser gave NaN or infinity at frame {start + place}. Train it again.")
-                outputs[place, :, rows, columns] = output
-                on_progress((start + (number * count + place + 1) / len(regions)) / length)
-        del frames
-        yield from (output.clone() for output in outputs)
-        del outputs
+
+        def report(fraction: float, start: int = start, count: int = count) -> None:
+            on_progress((start + count * fraction) / length)
+
+        indices = padded_indices(start - reach, start + count + reach, length, edges, model.net.window)
+        yield from (output.clone() for output in denoise_windows(model, read(indices), tile, report, by_channel))
 
 
 def flops_per_pixel(model: Denoiser, channels: int, side: int = 64) -> float:

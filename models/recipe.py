@@ -1,24 +1,34 @@
 """What it takes to build a denoiser again, and the checkpoint file that holds one."""
 
+import argparse
 import io
 import pickle
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib.resources import files as package_files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from rawvid import files
 from rawvid.errors import RawvidError, reading
 from rawvid.losses.objective import Objective
+from rawvid.models.authors import from_authors
 from rawvid.models.backbone import Backbone
 from rawvid.models.inference import predicts_plainly
 from rawvid.models.module import Denoiser
 from rawvid.plugins import Plugin, installed
 
 FORMAT_VERSION = 1
+STARTER = Path(str(package_files("rawvid.models") / "starter.ckpt"))
+_REMEDY = "Give a checkpoint that rawvid wrote, and the plugins it was trained with."
+_NUMPY_SCALAR = np.float64(0).__reduce__()[0]
+_PLAIN_VALUES: list[Any] = [argparse.Namespace, np.dtype, np.dtypes.Float32DType, np.dtypes.Float64DType]
+_PLAIN_VALUES += [_NUMPY_SCALAR, (_NUMPY_SCALAR, "numpy.core.multiarray.scalar")]
+"""The UDVD authors' files hold their options and best score beside the weights."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,8 @@ class Recipe:
     objective: Plugin[Objective]
     channels: int = 1
     blind: bool = False
+    cfa: str | None = None
+    """The pattern of the frames that it gets."""
 
     @property
     def identity(self) -> Any:
@@ -35,7 +47,7 @@ class Recipe:
     def build(self, seed: int = 0, **optimisation: Any) -> Denoiser:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
-            net = self.backbone.build(channels=self.channels, blind=self.blind)
+            net = self.backbone.build(channels=self.channels, blind=self.blind, cfa=self.cfa)
             return Denoiser(net, self.objective.build(channels=self.channels), **optimisation)
 
 
@@ -49,7 +61,8 @@ def read_tensors(path: Path) -> Any:
     """Tensors and plain values only: nothing in the file is executed."""
     with reading(path, "Give a checkpoint that rawvid wrote."):
         try:
-            return torch.load(path, map_location="cpu", weights_only=True)
+            with torch.serialization.safe_globals(_PLAIN_VALUES):
+                return torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
             raise ValueError("it is damaged, or holds more than tensors and plain values") from error
 
@@ -65,16 +78,25 @@ def save(path: Path, recipe: Recipe, model: Denoiser, **notes: Any) -> None:
         "predicts_plainly": predicts_plainly(model.objective),
         "channels": recipe.channels,
         "blind": recipe.blind,
+        "cfa": recipe.cfa,
         "state_dict": weights(model.net),
         "objective_state_dict": weights(model.objective),
     }
     write_tensors(path, content | notes)
 
 
+def locate(checkpoint: Path | str | None) -> Path:
+    return STARTER if checkpoint in (None, "starter") else Path(str(checkpoint)).expanduser()
+
+
 def read_checkpoint(path: Path) -> dict[str, Any]:
     content = read_tensors(path)
+    if not (isinstance(content, dict) and "format_version" in content):
+        content = from_authors(content)
     if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
-        raise RawvidError(f"{path}: is not a rawvid checkpoint. Give one from a run's checkpoints folder.")
+        raise RawvidError(
+            f"{path}: is neither a rawvid nor a UDVD checkpoint. Give one from a run's checkpoints folder."
+        )
     if content["format_version"] > FORMAT_VERSION:
         raise RawvidError(f"{path}: has format version {content['format_version']}, which is newer. Upgrade rawvid.")
     return content
@@ -99,13 +121,23 @@ def vouched(path: Path, settings: dict[str, Any], group: str, plugins: Sequence[
     raise RawvidError(f"{path}: needs the code of {name}. If you trust it, add --plugin FILE.py:{class_name}.")
 
 
-def load(path: Path | str, plugins: Sequence[str] = ()) -> Denoiser:
-    """The denoiser in a checkpoint, on the CPU. `plugins` names any classes it needs that are not installed."""
-    path = Path(path)
+def read_recipe(path: Path, plugins: Sequence[str] = ()) -> Recipe:
     content = read_checkpoint(path)
-    with reading(path, "Give a checkpoint that rawvid wrote, and the plugins it was trained with."):
+    with reading(path, _REMEDY):
         plain = f"{Objective.__module__}.Objective"
         objective = plain if content["predicts_plainly"] else vouched(path, content["objective"], "objectives", plugins)
-        backbone = Plugin(vouched(path, content["backbone"], "backbones", plugins), Backbone, "backbones")
-        recipe = Recipe(backbone, Plugin(objective, Objective, "objectives"), content["channels"], content["blind"])
-        return restore(recipe.build(), content)
+        return Recipe(
+            Plugin(vouched(path, content["backbone"], "backbones", plugins), Backbone, "backbones"),
+            Plugin(objective, Objective, "objectives"),
+            content["channels"],
+            content["blind"],
+            content.get("cfa"),
+        )
+
+
+def load(path: Path | str, plugins: Sequence[str] = (), **changes: Any) -> Denoiser:
+    """The denoiser in a checkpoint, on the CPU. `plugins` names any classes it needs that are not installed."""
+    path = locate(path)
+    recipe = replace(read_recipe(path, plugins), **changes)
+    with reading(path, _REMEDY):
+        return restore(recipe.build(), read_checkpoint(path))

@@ -14,11 +14,13 @@ from rawvid.models.causal_unet import SLOPE, CausalUNet, shift_down
 from rawvid.models.init import init_near_identity
 
 _TURNS = range(4)
+_FLIPS = {1: (3,), 2: (2, 3), 3: (2,)}
 
 
 def _turn(x: Tensor, turns: int) -> Tensor:
-    """Rotate clockwise."""
-    return x if turns % 4 == 0 else torch.rot90(x, -turns, (-2, -1))
+    """Rotate (B, C, H, W) clockwise. ONNX has no rot90."""
+    turned = x.transpose(-2, -1) if turns % 2 else x
+    return turned.flip(_FLIPS[turns % 4]) if turns % 4 else x
 
 
 def _pad_and_turn(x: Tensor, turns: int) -> Tensor:
@@ -84,7 +86,7 @@ class UDVD(Backbone):
 
     def forward(self, frames: Tensor) -> Tensor:
         """Five frames, or one that stands for five copies of itself at half the cost."""
-        batch, count, _, height, width = frames.shape
+        _, count, _, height, width = frames.shape
         if count not in (1, self.window):
             raise ValueError(f"UDVD takes 5 frames (or 1), not {count}")
         planes = self._pack(frames)
@@ -96,10 +98,12 @@ class UDVD(Backbone):
         groups = [(0, 1, 2, 3)] if turned[0].shape == turned[1].shape else [(0, 2), (1, 3)]
         features: dict[int, Tensor] = {}
         for group in groups:
-            stacked = torch.stack([turned[turns].unflatten(0, (-1, batch)) for turns in group], 1)
-            between = self.first(stacked.flatten(0, 2)).split(len(group) * batch)
+            thirds = [turned[turns].chunk(1 if count == 1 else 3) for turns in group]
+            between = self.first(torch.cat([x for third in zip(*thirds, strict=True) for x in third])).chunk(
+                len(thirds[0])
+            )
             fused = self._offset(self.second(*(between * 3 if count == 1 else between)))
-            features.update(zip(group, fused.split(batch), strict=True))
+            features.update(zip(group, fused.chunk(len(group)), strict=True))
         return self._merge([_turn(features[turns], -turns) for turns in _TURNS])[..., :height, :width]
 
     def still(self, frame: Tensor) -> Tensor:

@@ -18,3 +18,6 @@ class Sensor:
     def normalise(self, values: np.ndarray) -> np.ndarray:
         """DN to float32 with black at 0 and white at 1, unclipped."""
         return (values.astype(np.float32) - np.float32(self.black)) / np.float32(self.white - self.black)
+
+    def to_dn(self, values: np.ndarray) -> np.ndarray:
+        return values * np.float32(self.white - self.black) + np.float32(self.black)

@@ -20,8 +20,9 @@ def _tvl1(reference: np.ndarray, moving: np.ndarray) -> np.ndarray:
     return solver.calc(reference, moving, np.zeros((*reference.shape, 2), np.float32))
 
 
-def _dis(reference: np.ndarray, moving: np.ndarray) -> np.ndarray:
-    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+def dis(reference: np.ndarray, moving: np.ndarray, preset: int = cv2.DISOPTICAL_FLOW_PRESET_MEDIUM) -> np.ndarray:
+    """(H, W, 2) for grey images in [0, 1]."""
+    solver = cv2.DISOpticalFlow.create(preset)
     solver.setFinestScale(0)
     first, second = ((image * 255).round().astype(np.uint8) for image in (reference, moving))
     return solver.calc(first, second, np.zeros((*reference.shape, 2), np.float32))
@@ -37,7 +38,7 @@ def estimate_motion(reference: Tensor, moving: Tensor, method: FlowMethod = "tvl
     # The solvers' weights assume that the images fill [0, 1]; raw frames are dark.
     low, high = np.quantile(pair.numpy(), (0.001, 0.999)).tolist()
     stretched = ((pair - low) / max(high - low, 1e-8)).clamp(0, 1).numpy()
-    flow = torch.from_numpy({"tvl1": _tvl1, "dis": _dis}[method](*stretched)).permute(2, 0, 1)
+    flow = torch.from_numpy((_tvl1 if method == "tvl1" else dis)(*stretched)).permute(2, 0, 1)
     motion = torch.cat([2 * flow, occlusion_mask(pair[0], pair[1], flow)[None]])
     return F.pad(motion, (0, reference.shape[-1] % 2, 0, reference.shape[-2] % 2))
 

@@ -11,8 +11,12 @@ _LEAST_ERROR = 1e-12
 """Caps PSNR at 120 dB, so that a perfect frame leaves the mean finite."""
 
 
+def decibels(squared_error: Tensor) -> Tensor:
+    return -10 * squared_error.clamp(min=_LEAST_ERROR).log10()
+
+
 def psnr(output: Tensor, truth: Tensor) -> Tensor:
-    return -10 * (output.float() - truth.float()).square().mean((-3, -2, -1)).clamp(min=_LEAST_ERROR).log10()
+    return decibels((output.float() - truth.float()).square().mean((-3, -2, -1)))
 
 
 def gaussian_taps(sigma: float, reach: int) -> list[float]:

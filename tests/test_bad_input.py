@@ -48,7 +48,7 @@ def test_damaged_data_is_named_before_any_training_and_finished_stages_stay(exp2
     assert f"{frame} is 30x30, but" in exp2("--data", data)
     for path in data.glob("SIDD/0020*/*/*_00[4-9].MAT"):
         path.unlink()
-    assert "has 3 frame(s), but training needs 5" in exp2("--data", data)
+    assert "has 3 frame(s), as in SIDD Medium or Small, and a video needs 5" in exp2("--data", data)
     assert not trained("runs/cache")
 
 
@@ -63,6 +63,8 @@ def test_damaged_data_is_named_before_any_training_and_finished_stages_stay(exp2
         (["backbone.widht=1"], "Did you mean 'width'?"),
         (["cvf_sid.gamma=-1"], "gamma = -1: Input should be greater than 0"),
         (["train.crop=64", "--only", "gold"], "too small for crops of 64"),
+        (["methods.gold.data=test"], "the test split's are for scoring only"),
+        (["subset.frames=8"], "has 8 frame(s), but training needs 9"),
         (["backbone=dncnn"], "needs a blind-spot network"),
         (["--nodes", "2", "--only", "gold"], "needs --slurm, torchrun"),
         (["--ddp", "--devices", "3", "train.steps=2"], "cannot be split over 3 processes"),

@@ -18,7 +18,7 @@ from rawvid.models.recipe import load
 RAW_METHODS = ["noisy", "temporal_mean", "gold", "noise_ablation", "supervised", "supervised_blind", "mf2f"]
 
 
-@pytest.mark.parametrize("name", sorted(built_in("experiments").keys() - {"exp1", "exp2", "exp3", "table1"}))
+@pytest.mark.parametrize("name", sorted(built_in("experiments").keys() - {"exp1", "exp2", "exp3", "table1", "own"}))
 def test_each_experiment_runs(smoke, sample, name):
     results = smoke(name, data=sample / "pictures" if name == "cvf-images" else sample)
     assert results == read_results("out")

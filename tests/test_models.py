@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 import torch
@@ -9,6 +7,7 @@ from plain_udvd import plain_udvd
 
 from rawvid import Objective
 from rawvid.models import inference
+from rawvid.models.authors import from_authors
 from rawvid.models.dncnn import DnCNN
 from rawvid.models.inference import denoise_clip, flops_per_pixel, padded_indices
 from rawvid.models.module import Denoiser
@@ -19,13 +18,9 @@ from rawvid.models.udvd import UDVD
 @pytest.mark.parametrize("kind", ["blind", "normal"])
 def test_udvd_matches_the_authors_network(real_data, kind):
     golden, net = np.load(real_data / "udvd/golden.npz"), UDVD(blind=kind == "blind")
-    names = {"denoiser_1": "first", "denoiser_2": "second", "nin_A": "head.0", "nin_B": "head.2", "nin_C": "head.4"}
-
-    def rename(key):
-        key = re.sub("|".join(names), lambda match: names[match[0]], key.removeprefix("weight/"))
-        return re.sub(r"conv(\d)\.conv", lambda match: str(int(match[1]) - 1), key)
-
-    net.load_state_dict({rename(key): torch.from_numpy(golden[key]) for key in golden if key.startswith("weight/")})
+    net.load_state_dict(
+        from_authors({key: torch.from_numpy(golden[key]) for key in golden if "/" in key})["state_dict"]
+    )
     output = net(torch.from_numpy(golden["input"])[:, :, None])
     np.testing.assert_allclose(output.detach(), golden[f"output_{kind}"], atol=1e-5, rtol=0)
 
@@ -91,6 +86,13 @@ def test_streamed_tiles_equal_whole_frames(build, objective, shape, tile, monkey
 @given(st.integers(1, 9), st.sampled_from([("mirror", "reflect"), ("repeat", "edge")]))
 def test_clip_ends_are_padded_as_numpy_pads(length, modes):
     assert padded_indices(-2, length + 2, length, modes[0]) == np.pad(range(length), 2, modes[1]).tolist()
+
+
+@given(st.integers(5, 12))
+def test_borrowed_ends_repeat_no_frame_in_a_window(length):
+    indices = padded_indices(-2, length + 2, length, "borrow", 5)
+    assert indices[2:-2] == list(range(length))
+    assert all(len({*indices[start : start + 5]} & {*range(length)}) == 5 for start in range(length))
 
 
 def test_flops_count_every_multiply_and_add():

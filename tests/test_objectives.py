@@ -9,12 +9,14 @@ from rawvid import Backbone, Needs, RawvidError, check_objective
 from rawvid.losses.cvf_sid import CVFSID
 from rawvid.losses.mf2f import MF2F
 from rawvid.losses.noise_generator import NoiseGenerator
+from rawvid.losses.recorruption import split
 from rawvid.losses.supervised import Supervised
 from rawvid.models.dncnn import DnCNN
 from rawvid.models.module import Denoiser
 from rawvid.models.rehearsal import made_up_batch
 from rawvid.models.udvd import UDVD
 from rawvid.plugins import installed
+from rawvid.sensor.noise import PoissonGaussian
 
 BUILT_IN = [name for name, point in installed("objectives").items() if point.value.startswith("rawvid.")]
 
@@ -23,6 +25,17 @@ BUILT_IN = [name for name, point in installed("objectives").items() if point.val
 @pytest.mark.parametrize("objective", [*BUILT_IN, NEIGHBOR])
 def test_every_objective_keeps_the_contract(objective):
     check_objective(objective, {"class": "udvd", "width": 0.1}, supervised=objective == "supervised")
+
+
+@pytest.mark.parametrize(("a", "b"), [(0.01, 0), (0, 1e-3), (0.01, 1e-3), (1e-5, 1e-6)])
+def test_recorruption_gives_two_unbiased_uncorrelated_views(a, b):
+    clean, alpha, generator = torch.full((400_000,), 0.1, dtype=torch.float64), 0.2, torch.Generator().manual_seed(0)
+    variance = a * 0.1 + b
+    views = torch.stack(split(PoissonGaussian(a, b)(clean, generator), a, b, alpha, generator))
+    errors = (views - clean) / variance**0.5
+    assert errors.mean(1).abs().max() < 0.02
+    expected = torch.tensor([[1 / (1 - alpha), 0], [0, 1 / alpha]], dtype=torch.float64)
+    torch.testing.assert_close(errors.cov(), expected, atol=0.02, rtol=0.02)
 
 
 def test_the_contract_refuses_clean_frames():

@@ -155,6 +155,17 @@ def test_killing_one_rank_or_the_parent_leaves_no_process_and_changes_nothing(sa
     assert_same_weights("out", undisturbed(words))
 
 
+def test_a_signal_to_the_loaders_too_still_saves(sample):
+    words = ["--only", "gold", "train.pretrain_steps=5000", "launch.workers=2", "launch.checkpoint_seconds=1000"]
+    process = start([*RAWVID, *arguments(sample, "out", words)])
+    wait_for(lambda: list(Path("out-cache").glob("train-*/parts/*.progress")), process)
+    time.sleep(0.5)
+    os.killpg(process.pid, signal.SIGTERM)
+    errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 143, errors
+    assert list(Path("out-cache").glob("train-*/resume.ckpt"))
+
+
 def test_a_full_disk_and_a_damaged_checkpoint_lose_one_interval(sample, undisturbed, monkeypatch, capsys):
     write_bytes, saves = Path.write_bytes, []
 

@@ -114,6 +114,8 @@ def test_crvd_reads_frames_in_numeric_order_and_any_ground_truth_type(tmp_path, 
         (CRVD, "CRVD", "outdoor_raw_noisy/scene2/iso3200/frame0.tiff", 0),
         (SIDDStatic, "SIDD", "*/0087_NOISY_RAW/*_009.MAT", 9),
         (REDSUnprocessed, "REDS", "val/val_orig/001/00000003.png", 3),
+        (REDSUnprocessed, "REDS", "train/train_orig/002/00000000.png", 0),
+        (CRVD, "CRVD", "outdoor_raw_noisy/scene2/iso3200/frame8.tiff", 8),
     ],
 )
 def test_a_missing_frame_is_named(copy_of, reader, folder, victim, number):
@@ -121,6 +123,16 @@ def test_a_missing_frame_is_named(copy_of, reader, folder, victim, number):
     path.unlink()
     with pytest.raises(RawvidError, match=f"{path.parent}: frame {number} is missing"):
         reader("data").clips("test")
+
+
+def test_a_partial_download_neither_hides_a_whole_one_nor_moves_the_split(copy_of):
+    data = copy_of("REDS", "SIDD")
+    shutil.copytree(data / "REDS/train/train_orig", data / "REDS/train_sharp")
+    for sequence in sorted(data.glob("REDS/*/*_orig/*"))[1:]:
+        shutil.rmtree(sequence)
+    assert len(REDSUnprocessed(data).clips("train")) == 7
+    shutil.rmtree(next(data.glob("SIDD/0199*")))
+    assert [clip.name[:4] for clip in SIDDStatic(data).clips("test")] == ["0181"]
 
 
 def test_no_test_photograph_is_trained_on():

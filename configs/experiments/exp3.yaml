@@ -1,6 +1,8 @@
 include: raw-methods
 title: "Experiment III: trained on CRVD outdoor, scored on CRVD indoor"
 rows: [iso3200, iso12800]
+profiles:
+  quick: {train: {pretrain_steps: 400, steps: 120}} # each ISO trains everything anew
 conditions:
   iso1600: &crvd
     label: ISO 1600

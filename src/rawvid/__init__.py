@@ -5,13 +5,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rawvid.batch import Batch, Needs
+    from rawvid.benchmark.denoise import denoise
+    from rawvid.benchmark.inspection import inspect
     from rawvid.benchmark.run import run
     from rawvid.errors import RawvidError
     from rawvid.losses.objective import Network, Objective
     from rawvid.models.backbone import Backbone
     from rawvid.models.contract import check_objective
+    from rawvid.models.export import export
 
-__all__ = ["Backbone", "Batch", "Needs", "Network", "Objective", "RawvidError", "check_objective", "run"]
+__all__ = [
+    "Backbone",
+    "Batch",
+    "Needs",
+    "Network",
+    "Objective",
+    "RawvidError",
+    "check_objective",
+    "denoise",
+    "export",
+    "inspect",
+    "run",
+]
 
 _HOMES = {
     "Backbone": "models.backbone",
@@ -21,6 +36,9 @@ _HOMES = {
     "Objective": "losses.objective",
     "RawvidError": "errors",
     "check_objective": "models.contract",
+    "denoise": "benchmark.denoise",
+    "export": "models.export",
+    "inspect": "benchmark.inspection",
     "run": "benchmark.run",
 }
 

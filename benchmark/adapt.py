@@ -1,0 +1,89 @@
+"""Fine-tuning on a user's own noisy footage, and checking that it helped."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rawvid.benchmark import runtime
+from rawvid.benchmark.columns import chosen_columns
+from rawvid.benchmark.config import Experiment
+from rawvid.benchmark.config_files import built_in, load_experiment
+from rawvid.benchmark.held_out import HeldOutScore
+from rawvid.benchmark.inspection import examine
+from rawvid.benchmark.progress import showing_progress
+from rawvid.benchmark.restoring import Restorer
+from rawvid.benchmark.training import Train, Weights
+from rawvid.datamodules.folder import FEWEST_ROWS, Folder
+from rawvid.datamodules.footage import Storage
+from rawvid.datamodules.recordings import Recording
+from rawvid.files import read_json, write, write_json
+from rawvid.models.recipe import Recipe
+from rawvid.stage import complete, pending
+
+
+def _choose(experiment: Experiment, start: Recipe, recordings: list[Recording]) -> tuple[str, Recipe, int] | None:
+    """The first method that the noise allows, else the last; with the frames in a row that it needs."""
+    window, usable = start.build().net.window, []
+    for name, objective in (
+        (column.name, column.objective) for column in chosen_columns(experiment) if column.objective
+    ):
+        recipe = replace(start, objective=objective)
+        frames = sum(recipe.build().objective.needs.span(window)) + 1
+        if any(recording.shape[0] >= frames for recording in recordings):
+            usable.append((name, recipe, frames))
+    ruled_out = examine(recordings)["ruled_out"] if usable else {}
+    return next(
+        (choice for choice in usable if choice[1].objective.name not in ruled_out), usable[-1] if usable else None
+    )
+
+
+def _fine_tune(experiment: Experiment, start: Restorer, recordings: list[Recording]) -> dict[str, Any]:
+    recordings = [recording for recording in recordings if min(recording.size) >= FEWEST_ROWS]
+    if not (choice := _choose(experiment, start.recipe, recordings)):
+        return {
+            "adapted": False,
+            "note": f"Not adapted: that needs five frames in a row, of {FEWEST_ROWS}x{FEWEST_ROWS} or more.",
+        }
+    name, recipe, frames = choice
+    footage = Folder(
+        recordings[0].frames.files[0].parent, storage=Storage(experiment.cache, **experiment.subset.model_dump())
+    )
+    footage.recordings = [recording for recording in recordings if recording.shape[0] >= frames]
+    footage.pattern, footage.by_channel = start.pattern_for(recordings[0]), start.recipe.channels == 1
+    recipe = replace(recipe, cfa=footage.pattern)
+    train, model = experiment.train, recipe.build()
+    data = footage.serving(
+        model.objective.needs,
+        window=model.net.window,
+        crop=min(train.crop, footage.largest_crop),
+        batch=train.batch,
+        workers=runtime.loader_workers(experiment.launch),
+        steps_per_epoch=train.steps,
+        noise_model=train.noise_model,
+        flow=train.flow,
+    )
+    training = Train(experiment, f"Adapting by {name}", recipe, data, train.lr, Weights(experiment.cache, start.path))
+    held_out = footage.store("test", "noisy")
+    with showing_progress(stages := pending([held_out, training])):
+        complete(stages)
+    score, models = HeldOutScore(held_out.open()), (start.model(footage.pattern), training.load().to(runtime.device()))
+    before, after = (fmean(score(model, clip) for clip in range(held_out.parts)) for model in models)
+    if adapted := after > before:
+        write(experiment.out / "adapted.ckpt", training.checkpoint.read_bytes())
+    verdict = "The adapted weights are used." if adapted else "That is no better, so the weights stay as they were."
+    note = f"Adapted by {name}: held-out PSNR went from {before:.3f} to {after:.3f} dB. {verdict}"
+    return {"adapted": adapted, "objective": name, "before": before, "after": after, "note": note}
+
+
+def adapt(start: Restorer, recordings: list[Recording], folder: Path, overrides: dict[str, Any]) -> dict[str, Any]:
+    """What happened, with `checkpoint`: the weights to use. `folder` keeps the work, so that it resumes."""
+    if not (folder / "adapted.json").exists():
+        experiment = load_experiment(
+            built_in("parts")["adapt"], "quick", (), {"out": folder, "cache": folder / "cache", **overrides}
+        )
+        write_json(folder / "adapted.json", _fine_tune(experiment, start, recordings))
+    shutil.rmtree(folder / "cache", ignore_errors=True)
+    outcome = read_json(folder / "adapted.json")
+    return outcome | {"checkpoint": str(folder / "adapted.ckpt" if outcome["adapted"] else start.path)}

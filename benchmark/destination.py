@@ -1,0 +1,133 @@
+"""Where `denoise` writes: never over an input or a stranger's file, and with enough noted to resume."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rawvid.datamodules.formats import FORMATS
+from rawvid.datamodules.recordings import STATE, Recording, base_folder
+from rawvid.errors import RawvidError
+from rawvid.files import digest, read_json, write_json
+
+_NEIGHBOURS = 8
+"""An output is made again if an input this many files away has changed."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """One output file, and the input file and frames of the clip that it stands for."""
+
+    path: Path
+    source: Path
+    frames: range
+    inputs: str
+    """A digest of the files that it depends on."""
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """The same for every link to a file."""
+    stat = path.stat()
+    return stat.st_dev, stat.st_ino
+
+
+class Destination:
+    def __init__(self, source: Path, out: Path, recordings: list[Recording], as_float: bool, preview: bool) -> None:
+        self.one_file = source.is_file() and out.suffix.lower() in FORMATS and not out.is_dir()
+        self.folder = out.parent if self.one_file else out
+        self.state = self.folder / (f"{STATE}-{out.name}" if self.one_file else STATE)
+        name = f"{out.stem}-preview.jpg" if self.one_file else "preview.jpg"
+        self.preview = self.folder / name if preview else None
+        self._source, self._out, self._as_float = source.absolute(), out, as_float
+        if self.folder.exists() and not self.folder.is_dir():
+            raise RawvidError(f"{self.folder}: is a file. Give a folder for the output.")
+        self.targets = [self._targets(recording) for recording in recordings]
+        self._require_distinct()
+
+    def _path(self, file: Path) -> Path:
+        suffix = FORMATS[file.suffix.lower()].output_suffix(file, self._as_float)
+        if not self.one_file:
+            return self._out / file.relative_to(base_folder(self._source)).with_suffix(suffix)
+        if self._out.suffix.lower().removesuffix("f") != suffix.lower().removesuffix("f"):
+            raise RawvidError(
+                f"{self._out}: the output of {file.name} is a {suffix} file. Name it so, or give a folder."
+            )
+        return self._out
+
+    def _targets(self, recording: Recording) -> list[Target]:
+        groups = [
+            (file, [index for index, _ in run])
+            for file, run in groupby(enumerate(recording.frames.files), lambda x: x[1])
+        ]
+        stats = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file, _ in groups]
+        return [
+            Target(
+                self._path(file),
+                file,
+                range(indices[0], indices[-1] + 1),
+                digest(stats[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS + 1]),
+            )
+            for place, (file, indices) in enumerate(groups)
+        ]
+
+    @property
+    def _all(self) -> list[Target]:
+        return [target for targets in self.targets for target in targets]
+
+    def _require_distinct(self) -> None:
+        inputs, taken = {_identity(target.source) for target in self._all}, dict[Path, Path]()
+        same_folder = self._source.is_dir() and self.folder.exists() and self.folder.samefile(self._source)
+        for target in self._all:
+            if same_folder or (target.path.exists() and _identity(target.path) in inputs):
+                raise RawvidError(
+                    f"{self._out}: is where the input is, and input is never overwritten. Give another place."
+                )
+            if (other := taken.setdefault(target.path, target.source)) != target.source:
+                raise RawvidError(f"{other} and {target.source} would both become {target.path}. Rename one.")
+
+    def _name(self, target: Target) -> str:
+        return Path(os.path.relpath(target.path, self.folder)).as_posix()
+
+    def _notes(self) -> dict[str, list[str]]:
+        """For each output, digests of the settings, and of the weights and inputs."""
+        return read_json(self.state / "outputs.json") if (self.state / "outputs.json").exists() else {}
+
+    @contextmanager
+    def claimed(self, settings: Any, overwrite: bool) -> Iterator[None]:
+        self._settings, notes = digest(settings), self._notes()
+        for target in () if overwrite else self._all:
+            if target.path.exists() and notes.get(self._name(target), [None])[0] != self._settings:
+                whose = "with other settings" if self._name(target) in notes else "by something else"
+                raise RawvidError(
+                    f"{target.path}: exists already, written {whose}. Give another folder, or add --overwrite."
+                )
+        if self.preview and self.preview.exists() and not (overwrite or notes):
+            raise RawvidError(f"{self.preview}: exists already. Give another folder, or add --overwrite.")
+        self.state.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(self.state / "lock", blocking=False):
+                yield
+        except Timeout as error:
+            raise RawvidError(
+                f"{self._out}: another rawvid is writing here. Wait for it, or give another folder."
+            ) from error
+
+    def begin(self, weights: str) -> None:
+        """From here on, an output that exists is finished."""
+        notes = self._notes()
+        for target in self._all:
+            note = [self._settings, digest([weights, target.inputs])]
+            if notes.get(self._name(target)) != note:
+                target.path.unlink(missing_ok=True)
+            notes[self._name(target)] = note
+        write_json(self.state / "outputs.json", notes)
+        self._begun = notes
+
+    def spool(self, target: Target) -> Path:
+        """A folder for the finished frames of a file that is not whole yet."""
+        return self.state / "frames" / digest([self._name(target), self._begun[self._name(target)]])

@@ -1,0 +1,15 @@
+"""The noise curve, as the report and `inspect` both draw it."""
+
+from typing import Any
+
+import numpy as np
+
+
+def draw_noise_points(panel: Any, points: np.ndarray, a: float, b: float, unit: str = "") -> None:
+    """`points` has rows of intensity above black and variance."""
+    intensity, variance = points.T
+    panel.plot(intensity, variance, ".", markersize=3, label="measured")
+    ends = np.array([intensity.min(), intensity.max()])
+    panel.plot(ends, a * ends + b, linewidth=1, label=f"a = {a:.3g}, b = {b:.3g}")
+    panel.set(xlabel=f"intensity above black{unit}", ylabel="variance")
+    panel.legend(frameon=False)

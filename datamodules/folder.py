@@ -1,0 +1,121 @@
+"""A user's own footage, which has no ground truth."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rawvid.datamodules.camera import Camera
+from rawvid.datamodules.footage import Footage, Storage
+from rawvid.datamodules.frames import Clip, Decoder, Frames, Split, spread
+from rawvid.datamodules.recordings import Recording, find_recordings
+from rawvid.errors import RawvidError
+from rawvid.sensor.bayer import phase
+
+FEWEST_ROWS = 100
+_BANDS: tuple[tuple[Split, str, float, float], ...] = (
+    ("train", "top", 0, 0.38),
+    ("test", "middle", 0.38, 0.62),
+    ("train", "bottom", 0.62, 1),
+)
+
+
+@dataclass(frozen=True)
+class _Part:
+    whole: Decoder
+    first: int
+    rows: tuple[int, int]
+    left: int
+    channel: int | None
+
+    def __call__(self, path: Path, index: int) -> np.ndarray:
+        part = self.whole(path, self.first + index)[slice(*self.rows), self.left :]
+        return part if self.channel is None else part[..., self.channel]
+
+
+def excerpts(recordings: list[Recording], frames: int | None, most: int | None) -> list[tuple[Recording, range]]:
+    """At most `most` runs of up to `frames` frames, spread evenly over the footage."""
+    runs = []
+    for recording in recordings:
+        length = min(recording.shape[0], frames or recording.shape[0])
+        runs += [
+            (recording, range(start, start + length)) for start in range(0, recording.shape[0] - length + 1, length)
+        ]
+    return [runs[place] for place in spread(len(runs), most or len(runs))]
+
+
+class Folder(Footage):
+    """Camera raw, TIFF, PNG, .npy, HDF5 or video files; Bayer, grey or RGB.
+
+    The middle quarter of each frame's rows is the test split, so even one short clip has both.
+
+    Args:
+        cfa, black, white, dataset: what the files and camera.yaml do not say.
+    """
+
+    title = "Own footage"
+    source = "or copy frames into it."
+
+    def __init__(
+        self,
+        root: Path | str,
+        cfa: str | None = None,
+        black: float | None = None,
+        white: float | None = None,
+        dataset: str | None = None,
+        storage: Storage | None = None,
+    ) -> None:
+        super().__init__(root, storage)
+        given: dict[str, Any] = {"cfa": cfa, "black": black, "white": white, "dataset": dataset}
+        self.camera = Camera.checked(given, "The camera")
+        self.pattern: str | None = None
+        """Crop mosaics to this pattern."""
+        self.by_channel = False
+        """Serve each channel of RGB as a grey clip."""
+
+    @cached_property
+    def recordings(self) -> list[Recording]:
+        return find_recordings(self.root, self.camera)
+
+    @property
+    def largest_crop(self) -> int:
+        side = min(min(int(_BANDS[0][3] * height), width) for height, width in (r.size for r in self.recordings))
+        return (min(side, self.storage.size or side) - 2) // 2 * 2
+
+    def _require_one_kind(self) -> None:
+        first = self.recordings[0]
+        for other in self.recordings:
+            kinds = [
+                (recording.frames.sensor.channels, bool(recording.frames.sensor.cfa)) for recording in (first, other)
+            ]
+            if kinds[0] != kinds[1]:
+                raise RawvidError(
+                    f"{other.frames.files[0]} and {first.frames.files[0]} are not both Bayer, grey or RGB. "
+                    "Train on one camera's footage at a time."
+                )
+            if other.size[0] < FEWEST_ROWS:
+                raise RawvidError(
+                    f"{other.frames.files[0]}: training needs {FEWEST_ROWS} rows or more. Give larger frames."
+                )
+
+    def discover(self) -> dict[Split, list[Clip]]:
+        self._require_one_kind()
+        splits: dict[Split, list[Clip]] = {"train": [], "test": []}
+        channels = [0, 1, 2] if self.by_channel and self.recordings[0].shape[1] == 3 else [None]
+        most = self.storage.clips and max(1, self.storage.clips // (2 * len(channels)))
+        for recording, run in excerpts(self.recordings, self.storage.frames, most):
+            whole, height = recording.frames, recording.size[0]
+            cfa = whole.sensor.cfa and (self.pattern or whole.sensor.cfa)
+            top, left = phase(whole.sensor.cfa, cfa) if whole.sensor.cfa and cfa else (0, 0)
+            for split, band, start, stop in _BANDS:
+                rows = top + int(start * height) // 2 * 2, top + int(stop * height) // 2 * 2
+                for channel in channels:
+                    sensor = replace(whole.sensor, cfa=cfa, channels=whole.sensor.channels if channel is None else 1)
+                    frames = Frames(
+                        whole.files[run.start : run.stop], sensor, _Part(whole.decoder, run.start, rows, left, channel)
+                    )
+                    name = f"{recording.name}, frames {run.start}-{run.stop - 1}, {band}"
+                    splits[split].append(Clip(name if channel is None else f"{name}, {'RGB'[channel]}", frames))
+        return splits

@@ -1,0 +1,39 @@
+"""Motion compensation of a window's input frames, fast enough to run before every network pass."""
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rawvid.sensor.bayer import mosaic
+from rawvid.sensor.demosaic import malvar
+from rawvid.sensor.flow import dis
+
+_SMALLEST = 32
+
+
+def in_colour(frames: Tensor, cfa: str | None) -> Tensor:
+    """(T, C, H, W) as (T, H, W, C) on the CPU, demosaiced: a mosaic's own planes are too aliased to resample."""
+    return (malvar(frames, cfa) if cfa else frames).detach().permute(0, 2, 3, 1).contiguous().cpu()
+
+
+def align(frames: Tensor, cfa: str | None, pictures: Tensor | None = None) -> Tensor:
+    """Normalised frames (T, C, H, W), each warped onto the centre one. `pictures` may hold their `in_colour`.
+
+    Where the flow leaves a frame, that frame stays as it is.
+    """
+    (height, width), centre = frames.shape[-2:], len(frames) // 2
+    if min(height, width) < _SMALLEST:
+        return frames
+    # The root evens out shot noise, and gives the shadows some of the solver's eight bits.
+    grey = F.avg_pool2d(frames.detach(), 2).mean(1).clamp(min=0).sqrt().cpu().numpy()
+    low, high = np.quantile(grey[centre, ::2, ::2], (0.001, 0.999)).tolist()
+    grey = ((grey - low) / max(high - low, 1e-8)).clip(0, 1)
+    sources = (in_colour(frames, cfa) if pictures is None else pictures).numpy()
+    warped, grid = sources.copy(), np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in (width, height))))
+    for place in (place for place in range(len(frames)) if place != centre):
+        flow = cv2.resize(2 * dis(grey[centre], grey[place], cv2.DISOPTICAL_FLOW_PRESET_FAST), (width, height))
+        cv2.remap(sources[place], flow + grid, None, cv2.INTER_CUBIC, warped[place], cv2.BORDER_TRANSPARENT)
+    aligned = torch.from_numpy(warped).permute(0, 3, 1, 2).to(frames.device)
+    return mosaic(aligned, cfa) if cfa else aligned

@@ -1,0 +1,52 @@
+"""Keeping a frame's brightness and colour through denoising."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+
+_BLOCK = 16
+_DITHER_SIDE = 256
+_FEWEST_SATURATED = np.ones((3, 3), np.uint8)
+
+
+def _colour_planes(frame: np.ndarray, cfa: str | None) -> list[np.ndarray]:
+    """Views of a frame (C, H, W)."""
+    return [frame[0, row::2, column::2] for row in range(2) for column in range(2)] if cfa else list(frame)
+
+
+def keep_levels(output: np.ndarray, noisy: np.ndarray, cfa: str | None) -> None:
+    """Give each plane of `output` the local means of `noisy`, and its blown highlights. Both are normalised (C, H, W).
+
+    The means span some thousands of pixels, so they bring back next to no noise. A network cannot then tint the
+    shadows, nor pull a highlight below white, where a raw developer would colour it.
+    """
+    for plane, source in zip(_colour_planes(output, cfa), _colour_planes(noisy, cfa), strict=True):
+        height, width = plane.shape
+        blocks = cv2.resize(source - plane, (-(-width // _BLOCK), -(-height // _BLOCK)), interpolation=cv2.INTER_AREA)
+        smooth = cv2.GaussianBlur(blocks, (0, 0), 1, borderType=cv2.BORDER_REFLECT)
+        plane += cv2.resize(smooth, (width, height), interpolation=cv2.INTER_LINEAR)
+        if (saturated := source >= 1).any():
+            blown = cv2.morphologyEx(saturated.view(np.uint8), cv2.MORPH_OPEN, _FEWEST_SATURATED).view(bool)
+            plane[blown] = source[blown]
+
+
+@cache
+def _thresholds() -> np.ndarray:
+    """Evenly spread over (0, 1), with little at the low frequencies that the eye sees."""
+    white = np.random.default_rng(0).random((_DITHER_SIDE, _DITHER_SIDE), np.float32)
+    ranks = (white - cv2.GaussianBlur(white, (0, 0), 1)).argsort(None).argsort().reshape(white.shape)
+    return (0.01 + 0.98 * ranks / ranks.max()).astype(np.float32)
+
+
+def quantise(values: np.ndarray, dtype: np.dtype, cfa: str | None, seed: int) -> np.ndarray:
+    """DN (C, H, W) as `dtype`. Integers are dithered: plain rounding bands and tints shadows of a few DN."""
+    if dtype.kind == "f":
+        return values.astype(dtype)
+    values = values.astype(np.float64 if dtype.itemsize > 2 else np.float32)
+    shift = np.random.default_rng(seed).integers(_DITHER_SIDE, size=2)
+    tile = np.roll(_thresholds(), shift, (0, 1))
+    for plane in _colour_planes(values, cfa):
+        height, width = plane.shape
+        plane += np.tile(tile, (-(-height // _DITHER_SIDE), -(-width // _DITHER_SIDE)))[:height, :width]
+    return np.floor(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
