@@ -1,5 +1,6 @@
 """Fine-tuning on a user's own noisy footage, and checking that it helped."""
 
+import math
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,9 @@ from rawvid.files import read_json, write, write_json
 from rawvid.models.recipe import Recipe
 from rawvid.stage import complete, pending
 
+_MOST_PASSES, _FEWEST_STEPS = 10, 50
+"""After more passes over a short clip, the network starts to learn that clip's own noise."""
+
 
 def _choose(experiment: Experiment, start: Recipe, recordings: list[Recording]) -> tuple[str, Recipe, int] | None:
     """The first method that the noise allows, else the last; with the frames in a row that it needs."""
@@ -39,7 +43,15 @@ def _choose(experiment: Experiment, start: Recipe, recordings: list[Recording]) 
     )
 
 
-def _fine_tune(experiment: Experiment, start: Restorer, recordings: list[Recording]) -> dict[str, Any]:
+def _affordable_steps(footage: Folder, frames: int, pixels_a_step: int) -> int:
+    stored = footage.store("train", "noisy")
+    pixels = sum(length - frames + 1 for length in stored.lengths) * math.prod(stored.frame_shape[1:])
+    return max(_FEWEST_STEPS, _MOST_PASSES * pixels // pixels_a_step)
+
+
+def _fine_tune(
+    experiment: Experiment, start: Restorer, recordings: list[Recording], limit_steps: bool
+) -> dict[str, Any]:
     recordings = [recording for recording in recordings if min(recording.size) >= FEWEST_ROWS]
     if not (choice := _choose(experiment, start.recipe, recordings)):
         return {
@@ -54,13 +66,15 @@ def _fine_tune(experiment: Experiment, start: Restorer, recordings: list[Recordi
     footage.pattern, footage.by_channel = start.pattern_for(recordings[0]), start.recipe.channels == 1
     recipe = replace(recipe, cfa=footage.pattern)
     train, model = experiment.train, recipe.build()
+    crop = min(train.crop, footage.largest_crop)
+    steps = min(train.steps, _affordable_steps(footage, frames, train.batch * crop**2)) if limit_steps else train.steps
     data = footage.serving(
         model.objective.needs,
         window=model.net.window,
-        crop=min(train.crop, footage.largest_crop),
+        crop=crop,
         batch=train.batch,
         workers=runtime.loader_workers(experiment.launch),
-        steps_per_epoch=train.steps,
+        steps_per_epoch=steps,
         noise_model=train.noise_model,
         flow=train.flow,
     )
@@ -83,7 +97,8 @@ def adapt(start: Restorer, recordings: list[Recording], folder: Path, overrides:
         experiment = load_experiment(
             built_in("parts")["adapt"], "quick", (), {"out": folder, "cache": folder / "cache", **overrides}
         )
-        write_json(folder / "adapted.json", _fine_tune(experiment, start, recordings))
+        limit_steps = "train.steps" not in overrides and "steps" not in overrides.get("train", ())
+        write_json(folder / "adapted.json", _fine_tune(experiment, start, recordings, limit_steps))
     shutil.rmtree(folder / "cache", ignore_errors=True)
     outcome = read_json(folder / "adapted.json")
     return outcome | {"checkpoint": str(folder / "adapted.ckpt" if outcome["adapted"] else start.path)}
