@@ -75,7 +75,8 @@ def describe(camera: Camera, path: Path, frame: np.ndarray) -> Sensor:
     assert camera.black is not None and camera.white is not None
     if camera.white <= camera.black:
         raise RawvidError(f"{path}: the white level {camera.white:g} must be above the black level {camera.black:g}.")
-    if np.median(frame[::3, ::3]) > camera.white or frame.max() < camera.black:
+    # A sensor may read a little above its white level.
+    if np.median(frame[::3, ::3]) > 1.5 * camera.white or frame.max() < camera.black:
         raise RawvidError(
             f"{path}: its values, from {frame.min():g} to {frame.max():g}, do not fit black {camera.black:g} and "
             f"white {camera.white:g}. Give the levels in the units of this file."

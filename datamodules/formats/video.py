@@ -125,7 +125,7 @@ class Video(Source):
                 frame = VideoReformatter().reformat(frame, format=first.format.name, interpolation=_EXACTLY, **colour)
                 frame.pts = self.times[index] if self.times else index
                 frame.time_base = source.time_base if self.times else 1 / stream.codec_context.framerate
-                now = np.inf if index == self.count - 1 else frame.time
+                now = np.inf if index == self.count - 1 else frame.pts * frame.time_base
                 file.mux(stream.encode(frame))
                 while copies and heard < now and (packet := next(sound, None)):
                     heard, packet.stream = packet.dts * packet.time_base, copies[packet.stream.index]
