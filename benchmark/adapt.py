@@ -27,20 +27,16 @@ _MOST_PASSES, _FEWEST_STEPS = 10, 50
 """After more passes over a short clip, the network starts to learn that clip's own noise."""
 
 
-def _choose(experiment: Experiment, start: Recipe, recordings: list[Recording]) -> tuple[str, Recipe, int] | None:
-    """The first method that the noise allows, else the last; with the frames in a row that it needs."""
-    window, usable = start.build().net.window, []
-    for name, objective in (
-        (column.name, column.objective) for column in chosen_columns(experiment) if column.objective
-    ):
-        recipe = replace(start, objective=objective)
-        frames = sum(recipe.build().objective.needs.span(window)) + 1
-        if any(recording.shape[0] >= frames for recording in recordings):
-            usable.append((name, recipe, frames))
-    ruled_out = examine(recordings)["ruled_out"] if usable else {}
-    return next(
-        (choice for choice in usable if choice[1].objective.name not in ruled_out), usable[-1] if usable else None
-    )
+def _choose(experiment: Experiment, start: Recipe, recordings: list[Recording]) -> tuple[str, Recipe, int]:
+    """The first method that the noise allows, with the frames in a row that it needs.
+
+    Else the last: texture can pass for a fault of the noise, and the held-out score has the last word.
+    """
+    ruled_out = examine(recordings)["ruled_out"]
+    columns = [(column.name, column.objective) for column in chosen_columns(experiment) if column.objective]
+    name, objective = next((column for column in columns if column[1].name not in ruled_out), columns[-1])
+    model = (recipe := replace(start, objective=objective)).build()
+    return name, recipe, sum(model.objective.needs.span(model.net.window)) + 1
 
 
 def _affordable_steps(footage: Folder, frames: int, pixels_a_step: int) -> int:
@@ -52,17 +48,15 @@ def _affordable_steps(footage: Folder, frames: int, pixels_a_step: int) -> int:
 def _fine_tune(
     experiment: Experiment, start: Restorer, recordings: list[Recording], limit_steps: bool
 ) -> dict[str, Any]:
-    recordings = [recording for recording in recordings if min(recording.size) >= FEWEST_ROWS]
-    if not (choice := _choose(experiment, start.recipe, recordings)):
-        return {
-            "adapted": False,
-            "note": f"Not adapted: that needs five frames in a row, of {FEWEST_ROWS}x{FEWEST_ROWS} or more.",
-        }
-    name, recipe, frames = choice
+    name, recipe, frames = _choose(experiment, start.recipe, recordings)
+    recordings = [r for r in recordings if r.shape[0] >= frames and min(r.size) >= FEWEST_ROWS]
+    if not recordings:
+        needed = f"{frames} frames in a row, of {FEWEST_ROWS}x{FEWEST_ROWS} or more"
+        return {"adapted": False, "note": f"Not adapted: this noise calls for {name}, which needs {needed}."}
     footage = Folder(
         recordings[0].frames.files[0].parent, storage=Storage(experiment.cache, **experiment.subset.model_dump())
     )
-    footage.recordings = [recording for recording in recordings if recording.shape[0] >= frames]
+    footage.recordings = recordings
     footage.pattern, footage.by_channel = start.pattern_for(recordings[0]), start.recipe.channels == 1
     recipe = replace(recipe, cfa=footage.pattern)
     train, model = experiment.train, recipe.build()

@@ -112,10 +112,12 @@ def _split_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:
     plain: list[str] = []
     overrides, remaining = [], iter(words)
     for word in remaining:
+        # An output folder may be called iso=800 before it exists.
+        is_place = plain[:1] == ["denoise"] and not re.match(r"(\w+\.[\w.]+|only)=", word)
         follows_flag = bool(plain) and plain[-1] in ("--data", "--out", "--cache", "--objective", "--plugin", "--only")
         if re.match(r"--[\w-]+\.", word):
             overrides.append(word[2:] if "=" in word else f"{word[2:]}={next(remaining, '')}")
-        elif re.match(r"\w[\w.-]*=", word) and not follows_flag and not Path(word[:255]).exists():
+        elif re.match(r"\w[\w.-]*=", word) and not (follows_flag or is_place) and not Path(word[:255]).exists():
             overrides.append(word)
         else:
             plain.append(word)

@@ -9,6 +9,7 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
+import tifffile
 import torch
 
 from rawvid import interruption
@@ -49,7 +50,7 @@ def _write_clip(recording: Recording, targets: list[Target], frames: Frames, des
             stream = frames(target.frames.start)
         position = target.frames.stop
         with replacing(target.path) as scratch:
-            source.write(scratch, islice(stream, source.count), recording.frames.sensor)
+            source.write(scratch, islice(stream, source.count))
         shutil.rmtree(destination.spool(target), ignore_errors=True)
 
 
@@ -58,7 +59,10 @@ def _write_preview(recording: Recording, targets: list[Target], path: Path) -> N
     sensor, middle = recording.frames.sensor, recording.shape[0] // 2
     target = next(target for target in targets if middle in target.frames)
     with reading(target.path):
-        written = open_source(target.path, recording.dataset).read(middle - target.frames.start)
+        if target.path.suffix.lower() == ".dng":  # LibRaw would rescale floats
+            written = tifffile.imread(target.path)
+        else:
+            written = open_source(target.path, recording.dataset).read(middle - target.frames.start)
     pair = recording.frames.decode(middle), np.atleast_3d(written).transpose(2, 0, 1)
     before, after = (torch.from_numpy(sensor.normalise(values)) for values in pair)
     exposure = brightening(after) if sensor.channels == 1 else 1
@@ -93,13 +97,14 @@ def denoise(
         restorer = Restorer(locate(checkpoint), plugins)
         for recording in recordings:
             restorer.require_fit(recording)
+            open_source(recording.frames.files[0], recording.dataset).require_writable()
         destination, adaptation = Destination(source, out, recordings, as_float, preview), None
         choices = [
             file_digest(restorer.path),
             adapt,
             settings or {},
             as_float,
-            sorted({repr(r.frames.sensor) for r in recordings}),
+            sorted({repr((r.frames.sensor, r.dataset)) for r in recordings}),
         ]
         with destination.claimed(choices, overwrite):
             if adapt:

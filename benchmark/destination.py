@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from rawvid.datamodules.formats import FORMATS
-from rawvid.datamodules.recordings import STATE, Recording, base_folder
+from rawvid.datamodules.recordings import OUTPUTS, STATE, Recording, base_folder
 from rawvid.errors import RawvidError
 from rawvid.files import digest, read_json, write_json
 
@@ -44,6 +44,8 @@ class Destination:
         name = f"{out.stem}-preview.jpg" if self.one_file else "preview.jpg"
         self.preview = self.folder / name if preview else None
         self._source, self._out, self._as_float = source.absolute(), out, as_float
+        if not (self.one_file or out.is_dir()) and out.suffix.lower() in (*FORMATS, ".jpg", ".jpeg"):
+            raise RawvidError(f"{out}: output keeps the input's format and files. Give a folder's name.")
         if self.folder.exists() and not self.folder.is_dir():
             raise RawvidError(f"{self.folder}: is a file. Give a folder for the output.")
         self.targets = [self._targets(recording) for recording in recordings]
@@ -90,24 +92,24 @@ class Destination:
             if (other := taken.setdefault(target.path, target.source)) != target.source:
                 raise RawvidError(f"{other} and {target.source} would both become {target.path}. Rename one.")
 
-    def _name(self, target: Target) -> str:
-        return Path(os.path.relpath(target.path, self.folder)).as_posix()
+    def _name(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.folder)).as_posix()
 
     def _notes(self) -> dict[str, list[str]]:
-        """For each output, digests of the settings, and of the weights and inputs."""
-        return read_json(self.state / "outputs.json") if (self.state / "outputs.json").exists() else {}
+        """For each output, digests of its settings and source, and of the weights and its inputs' content."""
+        return read_json(self.state / OUTPUTS) if (self.state / OUTPUTS).exists() else {}
+
+    def _origin(self, source: Path) -> str:
+        return digest([self._settings, source.resolve()])
 
     @contextmanager
     def claimed(self, settings: Any, overwrite: bool) -> Iterator[None]:
-        self._settings, notes = digest(settings), self._notes()
-        for target in () if overwrite else self._all:
-            if target.path.exists() and notes.get(self._name(target), [None])[0] != self._settings:
-                whose = "with other settings" if self._name(target) in notes else "by something else"
-                raise RawvidError(
-                    f"{target.path}: exists already, written {whose}. Give another folder, or add --overwrite."
-                )
-        if self.preview and self.preview.exists() and not (overwrite or notes):
-            raise RawvidError(f"{self.preview}: exists already. Give another folder, or add --overwrite.")
+        self._settings, self._overwrite, notes = settings, overwrite, self._notes()
+        outputs = [(target.path, target.source) for target in self._all]
+        for path, source in [] if overwrite else outputs + ([(self.preview, self._source)] if self.preview else []):
+            if path.exists() and notes.get(self._name(path), [None])[0] != self._origin(source):
+                whose = "from other input or with other settings" if self._name(path) in notes else "by something else"
+                raise RawvidError(f"{path}: exists already, written {whose}. Give another folder, or add --overwrite.")
         self.state.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(self.state / "lock", blocking=False):
@@ -121,13 +123,15 @@ class Destination:
         """From here on, an output that exists is finished."""
         notes = self._notes()
         for target in self._all:
-            note = [self._settings, digest([weights, target.inputs])]
-            if notes.get(self._name(target)) != note:
+            note = [self._origin(target.source), digest([weights, target.inputs])]
+            if self._overwrite or notes.get(self._name(target.path)) != note:
                 target.path.unlink(missing_ok=True)
-            notes[self._name(target)] = note
-        write_json(self.state / "outputs.json", notes)
+            notes[self._name(target.path)] = note
+        if self.preview:
+            notes[self._name(self.preview)] = [self._origin(self._source)]
+        write_json(self.state / OUTPUTS, notes)
         self._begun = notes
 
     def spool(self, target: Target) -> Path:
         """A folder for the finished frames of a file that is not whole yet."""
-        return self.state / "frames" / digest([self._name(target), self._begun[self._name(target)]])
+        return self.state / "frames" / digest(self._begun[self._name(target.path)])

@@ -44,7 +44,9 @@ def _against_neighbour(model: Denoiser, store: FrameStore, clip: int, centre: in
         raise RawvidError(f"{info.name}: has one frame, and with such noise a score needs two. Remove it.")
     frames = store.read(clip, window_without(centre - 1, centre, length, reach))
     (target,) = store.read(clip, [centre - 1])
-    motion = full_resolution(estimate_motion(target, frames[reach], "dis"))[None, :, :height, :width]
+    # Without the root, the mask would take the highlights' stronger noise for misalignment.
+    roots = (frame.clamp(min=0).sqrt() for frame in (target, frames[reach]))
+    motion = full_resolution(estimate_motion(next(roots), next(roots), "dis"))[None, :, :height, :width]
     warped, inside = warp(denoise_windows(model, frames), motion[:, :2], info.sensor.cfa)
     trusted = (inside & (motion[:, 2:] > 0))[0, 0]
     return (warped[0] - target)[:, trusted | ~trusted.any()].square().mean()
@@ -56,7 +58,7 @@ def _against_retake(model: Denoiser, store: FrameStore, clip: int, centre: int, 
     indices = padded_indices(centre - reach, centre + reach + 1, store.clips[clip].shape[0])
     frames = store.read(clip, indices)
     noisy, (output,) = frames[reach].clone(), denoise_windows(model, frames)
-    variance = a * noisy + b
+    variance = (a * noisy + b) * (noisy != 0)  # a pixel clipped at black would not follow a nudge
     signs = torch.randint(2, noisy.shape, generator=torch.Generator().manual_seed(centre)) * 2 - 1
     step = _NUDGE * variance.mean().clamp(min=1e-12).sqrt()
     frames[[place for place, index in enumerate(indices) if index == centre]] += step * signs
@@ -71,7 +73,7 @@ class HeldOutScore:
         store.require_finite()
         self.store = store
         diagnosis = diagnose(self._pair(clip) for clip in spread(len(store.clips), PAIRS))
-        trusted = not diagnosis.against(("independent pixels", "unclipped noise"))
+        trusted = not diagnosis.against(("independent pixels",))
         self.curve = fit_affine(diagnosis.points) if trusted and diagnosis.points is not None else None
 
     def _pair(self, clip: int) -> tuple[Tensor, str | None]:

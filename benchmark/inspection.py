@@ -103,9 +103,9 @@ def as_text(found: dict[str, Any]) -> str:
         else "the frames are too small to tell",
         "Correlation": ", ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in measures.items())
         if measures
-        else "needs two different frames of 32x32 or more",
+        else "needs two different frames of 24x24 or more",
         "Ruled out": "; ".join(f"{name} ({', '.join(causes)})" for name, causes in found["ruled_out"].items())
-        or "no objective",
+        or ("no objective" if measures else "not known"),
         "Noise curve": found["plot"],
     }
     return "\n".join(f"{name:<12} {text}" for name, text in lines.items() if text)

@@ -74,10 +74,8 @@ def score_table(results: Results) -> Table:
     rows, quoted = [], False
     for name, condition in results["conditions"].items():
         rows.append([f"{condition['label']} ({origin(results)})", *(_pair(groups.get((name, m))) for m in methods)])
-        published = {
-            m: f"{x[0]:.2f} / {x[1]:.4f}".removesuffix("0" * (round(x[1], 3) == x[1]))
-            for m, x in condition["published"].items()
-        }
+        digits = 3 if all(round(ssim, 3) == ssim for _, ssim in condition["published"].values()) else 4
+        published = {m: f"{psnr:.2f} / {ssim:.{digits}f}" for m, (psnr, ssim) in condition["published"].items()}
         if published.keys() & methods.keys():
             rows.append([f"{condition['label']} (published)", *(published.get(m, "") for m in methods)])
             quoted = True

@@ -11,18 +11,15 @@ from rawvid.errors import RawvidError
 from rawvid.stage import CACHE_TAG
 
 
-def find(root: Path, pattern: str, passing: str | None = None) -> Iterator[tuple[Path, re.Match[str]]]:
-    """Files whose absolute path ends in `pattern`, in any letter case. Hidden files and caches are passed over.
-
-    So is any folder below `root` that holds a folder called `passing`.
-    """
+def find(root: Path, pattern: str) -> Iterator[tuple[Path, re.Match[str]]]:
+    """Files whose absolute path ends in `pattern`, in any letter case. Hidden files and caches are passed over."""
     if not root.is_dir():
         raise RawvidError(f"{root}: no such folder. Give the folder that holds the downloaded datasets.")
     expression = re.compile(f"/(?:{pattern})$", re.IGNORECASE)
     visited: set[str] = set()
     for folder, subfolders, names in os.walk(root.absolute(), followlinks=True):
         real = os.path.realpath(folder)
-        if real in visited or CACHE_TAG in names or (visited and passing in subfolders):
+        if real in visited or CACHE_TAG in names:
             subfolders.clear()
             continue
         visited.add(real)

@@ -52,7 +52,7 @@ class Folder(Footage):
     The middle quarter of each frame's rows is the test split, so even one short clip has both.
 
     Args:
-        cfa, black, white, dataset: what the files and camera.yaml do not say.
+        cfa, black, white, dataset, white_balance: what the files and camera.yaml do not say.
     """
 
     title = "Own footage"
@@ -65,11 +65,12 @@ class Folder(Footage):
         black: float | None = None,
         white: float | None = None,
         dataset: str | None = None,
+        white_balance: tuple[float, float, float] | None = None,
         storage: Storage | None = None,
     ) -> None:
         super().__init__(root, storage)
         given: dict[str, Any] = {"cfa": cfa, "black": black, "white": white, "dataset": dataset}
-        self.camera = Camera.checked(given, "The camera")
+        self.camera = Camera.checked(given | {"white_balance": white_balance}, "The camera")
         self.pattern: str | None = None
         """Crop mosaics to this pattern."""
         self.by_channel = False

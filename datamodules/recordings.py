@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,29 +12,35 @@ from rawvid.datamodules.discovery import find, natural_order
 from rawvid.datamodules.formats import FORMATS, REMEDY, open_source
 from rawvid.datamodules.frames import Frames
 from rawvid.errors import RawvidError, reading
+from rawvid.files import read_json
 
-STATE = ".rawvid"
-"""The hidden folder that marks denoised output."""
+STATE, OUTPUTS = ".rawvid", "outputs.json"
+"""How the hidden folders beside denoised output begin, and the list of that output in each."""
 
 
 @dataclass(frozen=True)
 class _Read:
     stacked: bool
     dataset: str | None
-    like: tuple[tuple[int, ...], str] | None = field(default=None, repr=False)
-    """The first frame's shape and type."""
+    like: tuple[tuple[int, ...], str, Any] | None = field(default=None, repr=False)
+    """The first frame's shape, type and recorded pattern."""
 
     def __call__(self, path: Path, index: int) -> np.ndarray:
         with reading(path, REMEDY):
-            frame = open_source(path, self.dataset).read(index if self.stacked else 0)
+            source = open_source(path, self.dataset)
+            frame, cfa = source.read(index if self.stacked else 0), source.known().get("cfa")
         frame = frame.astype(frame.dtype.newbyteorder("="), copy=False)
         if frame.dtype.kind == "f" and not np.isfinite(frame).all():
             where = f" in frame {index}" if self.stacked else ""
             raise RawvidError(f"{path}: holds NaN or infinite values{where}. Replace them, or export it again.")
-        if self.like and (frame.shape, frame.dtype.name) != self.like:
+        if self.like and (frame.shape, frame.dtype.name) != self.like[:2]:
             raise RawvidError(
                 f"{path}: holds {frame.dtype} of shape {frame.shape}, but its clip begins with {self.like[1]} of shape "
                 f"{self.like[0]}. Put each kind of frame in a folder of its own."
+            )
+        if self.like and cfa != self.like[2]:
+            raise RawvidError(
+                f"{path}: is {cfa}, but its clip begins as {self.like[2]}. Give each camera its own folder."
             )
         return frame
 
@@ -53,12 +60,23 @@ class Recording:
         return len(self.frames.files), self.frames.sensor.channels, *self.size
 
 
+def _originals(files: list[Path], root: Path) -> list[Path]:
+    """Without what rawvid itself wrote below `root`: denoised frames, and a report's figures."""
+    ours: set[Path] = set()
+    for folder in {folder for place in {file.parent for file in files} for folder in (place, *place.parents)}:
+        if folder.is_relative_to(root):
+            ours.update(folder / name for notes in folder.glob(f"{STATE}*/{OUTPUTS}") for name in read_json(notes))
+            if (folder / "results.json").exists() and (folder / "report.html").exists():
+                ours.update(folder.glob("figures/*"))
+    return [file for file in files if file not in ours]
+
+
 def _files(path: Path) -> list[Path]:
     if not path.exists():
         raise RawvidError(f"{path}: no such file or folder. Check the path.")
-    found = [path] if path.is_file() else [file for file, _ in find(path, r"[^/]+", passing=STATE)]
+    found = [path] if path.is_file() else [file for file, _ in find(path, r"[^/]+")]
     if files := sorted((file for file in found if file.suffix.lower() in FORMATS), key=natural_order):
-        return files
+        return _originals(files, path) or files
     raise RawvidError(
         f"{path}: holds no frames. Give camera raw, TIFF, PNG, .npy, HDF5 or video ({' '.join(FORMATS)})."
     )
@@ -69,8 +87,10 @@ def _recording(name: str, files: list[Path], camera: Camera) -> Recording:
     stacked = first.count > 1
     frame = _Read(stacked, camera.dataset)(files[0], 0)
     with reading(files[0], REMEDY):
-        sensor = describe(camera.over(Camera.checked(first.known(), files[0])), files[0], frame)
-    read = _Read(stacked, camera.dataset, (frame.shape, frame.dtype.name))
+        known = first.known()
+    unset = {key: value for key, value in known.items() if getattr(camera, key) is None}
+    sensor = describe(camera.over(Camera.checked(unset, files[0])), files[0], frame)
+    read = _Read(stacked, camera.dataset, (frame.shape, frame.dtype.name, known.get("cfa")))
     return Recording(name, Frames(tuple(files) * first.count, sensor, read), first.size, frame.dtype, camera.dataset)
 
 

@@ -12,6 +12,7 @@ from rawvid.sensor import correlation, noise_fit
 from rawvid.sensor.bayer import planes
 
 Assumption = Literal["independent pixels", "independent frames", "unclipped noise"]
+_FEWEST_ROWS = 24
 PAIRS, SIDE = 4, 2048
 """This many pairs of frames, of this size at most, are evidence enough."""
 _TESTS: dict[str, tuple[float, Assumption, str]] = {
@@ -51,7 +52,7 @@ def diagnose(pairs: Iterable[tuple[Tensor, str | None]]) -> Diagnosis:
         clipped.append([x.float().mean().item() for x in (frames == frames.min().clamp(max=0), frames >= 1)])
         if min(frames.shape[-2:]) >= 2 * noise_fit.BLOCK:
             points += map(noise_fit.ponomarenko, planes(frames, cfa).unbind(1))
-        if min(frames.shape[-2:]) >= 2 * correlation.BLOCK and len(frames) == 2:
+        if min(frames.shape[-2:]) >= _FEWEST_ROWS and len(frames) == 2:
             blocks.append(correlation.flat_blocks(*frames))
     flat = torch.cat(blocks, 1)
     return Diagnosis(

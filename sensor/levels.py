@@ -22,11 +22,18 @@ def keep_levels(output: np.ndarray, noisy: np.ndarray, cfa: str | None) -> None:
     shadows, nor pull a highlight below white, where a raw developer would colour it.
     """
     for plane, source in zip(_colour_planes(output, cfa), _colour_planes(noisy, cfa), strict=True):
+        np.maximum(plane, min(source.min(), 0), out=plane)
         height, width = plane.shape
-        blocks = cv2.resize(source - plane, (-(-width // _BLOCK), -(-height // _BLOCK)), interpolation=cv2.INTER_AREA)
-        smooth = cv2.GaussianBlur(blocks, (0, 0), 1, borderType=cv2.BORDER_REFLECT)
-        plane += cv2.resize(smooth, (width, height), interpolation=cv2.INTER_LINEAR)
-        if (saturated := source >= 1).any():
+        size = -(-width // _BLOCK), -(-height // _BLOCK)
+        errors, light = (cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in (source - plane, np.abs(plane)))
+        # A highlight's error is larger than all the light in the shadows beside it.
+        weights = 1 / (light + np.median(light) + 1e-6) ** 2
+        total, weight = (
+            cv2.GaussianBlur(x, (0, 0), 1, borderType=cv2.BORDER_REFLECT) for x in (errors * weights, weights)
+        )
+        plane += cv2.resize(total / weight, (width, height), interpolation=cv2.INTER_LINEAR)
+        np.minimum(plane, brightest := max(source.max(), 1), out=plane)
+        if (saturated := (source == 1) | (source == brightest)).any():
             blown = cv2.morphologyEx(saturated.view(np.uint8), cv2.MORPH_OPEN, _FEWEST_SATURATED).view(bool)
             plane[blown] = source[blown]
 

@@ -11,6 +11,8 @@ from rawvid.sensor.noise import NoiseModel
 BLOCK = 8
 BLOCKS_PER_BIN = 42_000
 _FLATTEST = 0.005
+_FEWEST_KEPT = 64
+"""The median of so few squares would fall short of their mean."""
 _MOST_CLIPPED = 0.01
 _STRIP = 128
 
@@ -44,7 +46,11 @@ def ponomarenko(images: Tensor) -> np.ndarray:
     blocks = x[:, 0].unfold(1, BLOCK, 1).unfold(2, BLOCK, 1)
     points = []
     for members in means.argsort(stable=True).tensor_split(min(max(len(means) // BLOCKS_PER_BIN, 3), len(means))):
-        kept = members[texture[members].topk(max(1, int(_FLATTEST * len(members))), largest=False).indices]
+        kept = members[
+            texture[members]
+            .topk(max(1, min(_FEWEST_KEPT, len(members) // 4), int(_FLATTEST * len(members))), largest=False)
+            .indices
+        ]
         coefficients = blocks[torch.unravel_index(kept, energy.shape)].flatten(1) @ high.flatten(1).T
         variance = coefficients.square().mean(0).median()
         points.append((means[kept].median().item(), variance.item(), clipped[members].mean().item()))

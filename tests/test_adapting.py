@@ -95,7 +95,7 @@ def test_adapting_learns_noise_that_the_starter_weights_never_saw():
     np.testing.assert_array_equal(read(again["files"]), read(adapted["files"]))
 
 
-@pytest.mark.parametrize(("frames", "note"), [(6, "stay as they were"), (2, "Not adapted")])
+@pytest.mark.parametrize(("frames", "note"), [(9, "stay as they were"), (2, "Not adapted")])
 def test_the_starter_weights_stay_if_adapting_harms_or_cannot_run(frames, note):
     plain = rawvid.denoise(save(record(frames, (112, 112))[0]), "plain", **CAMERA)
     done = rawvid.denoise("in", "out", adapt=True, settings=BRIEFLY | {"train.steps": 3, "train.lr": 0.1}, **CAMERA)

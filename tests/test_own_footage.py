@@ -33,10 +33,10 @@ from rawvid.datamodules.formats.camera_raw import CameraRaw
 from rawvid.models.recipe import STARTER, load
 
 
-def write_dng(path, frame, pattern=(1, 0, 2, 1)):
+def write_dng(path, frame, pattern=(1, 0, 2, 1), white=1023):
     side = int(len(pattern) ** 0.5)
     tags = [(50706, "B", 4, (1, 4, 0, 0)), (33421, "H", 2, (side, side)), (33422, "B", len(pattern), pattern)]
-    tags += [(50714, "H", 1, 64), (50717, "H", 1, 1023), (50728, "2I", 3, (1, 2, 1, 1, 3, 5)), (274, "H", 1, 6)]
+    tags += [(50714, "H", 1, 64), (50717, "H", 1, white), (50728, "2I", 3, (1, 2, 1, 1, 3, 5)), (274, "H", 1, 6)]
     tags += [(50721, "2i", 9, [x for v in (9, -2, -1, -4, 12, 2, -1, 2, 6) for x in (v, 10)]), (50708, "s", 0, "Mine")]
     tifffile.imwrite(path, frame, photometric="cfa", extratags=tags, metadata=None)
 
@@ -90,21 +90,31 @@ def test_grey_rgb_alpha_and_floats_keep_their_kind():
     assert imagecodecs.imread("a/preview.jpg").shape == (48, 128, 3)
     floats = read(rawvid.denoise("rgba", "b", as_float=True)["files"])
     assert floats.dtype == np.float32
-    assert 0 < np.abs(floats.clip(0, 255) - output[..., :3]).max() < 1
+    assert 0 < np.abs(floats.clip(0, 255) - output).max() < 1
     grey = read(rawvid.denoise(save(noisy[..., 1] / np.float32(255)), "c", cfa="none")["files"])
     np.testing.assert_allclose(grey * 255, floats[..., 1], atol=1)
 
 
 @pytest.mark.parametrize(
     ("name", "codec", "pixels"),
-    [("a.MP4", "libx264", "yuv420p"), ("a.mkv", "ffv1", "yuv444p10le"), ("a.avi", "mpeg4", "yuv420p")],
+    [
+        ("a.MP4", "libx264", "yuv420p"),
+        ("a.mkv", "ffv1", "yuv444p10le"),
+        ("a.avi", "mpeg4", "yuv420p"),
+        ("b.mkv", "mpeg2video", "yuv420p"),
+        ("b.avi", "rawvideo", "bgr24"),
+    ],
 )
 def test_a_video_keeps_its_format_colours_timing_and_sound(name, codec, pixels):
     clean = scene(7) * 200 + 20
     noisy = (clean + np.random.default_rng(0).normal(0, 8, (*clean.shape[:3], 1))).clip(0, 255).astype(np.uint8)
     with av.open(name, "w") as file:
-        video, sound = file.add_stream(codec, 25, {"crf": "1", "qmax": "2"}), file.add_stream("mp3", 44100)
-        video.width, video.height, video.pix_fmt, video.codec_context.colorspace = 64, 48, pixels, 1
+        video, sound = (
+            file.add_stream(codec, 25, {"libx264": {"crf": "1"}, "ffv1": {}, "rawvideo": {}}.get(codec, {"qmax": "2"})),
+            file.add_stream("mp3", 44100),
+        )
+        coding = video.codec_context
+        coding.width, coding.height, coding.pix_fmt, coding.colorspace = 64, 48, pixels, 1
         for number, frame in enumerate(av.VideoFrame.from_ndarray(x, "rgb24") for x in noisy):
             frame.pts, frame.time_base = number, Fraction(1, 25)
             file.mux(video.encode(frame))
@@ -226,6 +236,35 @@ def test_nothing_is_overwritten_but_outputs_of_changed_frames():
     assert read(rawvid.denoise("in", "in/out", **CAMERA)["files"]).mean() == pytest.approx(first.mean() + 100, abs=1)
 
 
+def test_earlier_output_is_neither_input_nor_lost_and_hides_no_original():
+    noisy, _ = record(2)
+    save(noisy, "shoot"), save(noisy, "shoot/day"), save(noisy + 1, "other")
+    rawvid.denoise("shoot/0.tif", "shoot/day/clean.tif", **CAMERA)
+    assert rawvid.inspect("shoot", **CAMERA)["frames"] == 4
+    with pytest.raises(RawvidError, match="never overwritten"):
+        rawvid.denoise("shoot", "shoot/day", overwrite=True, **CAMERA)
+    rawvid.denoise("shoot", "out", **CAMERA)
+    with pytest.raises(RawvidError, match="from other input"):
+        rawvid.denoise("other", "out", **CAMERA)
+
+
+def test_each_dng_keeps_its_own_levels_and_a_clip_has_one_pattern():
+    Path("in").mkdir()
+    for number, frame in enumerate(record(2, (64, 96))[0]):
+        write_dng(f"in/{number}.dng", frame, white=1023 + 500 * number)
+    assert [developed(path)[0][2] for path in rawvid.denoise("in", "out")["files"]] == [1023, 1523]
+    write_dng("in/2.dng", frame, (0, 1, 1, 2))
+    with pytest.raises(RawvidError, match=r"2\.dng: is RGGB, but its clip begins as GRBG"):
+        rawvid.denoise("in", "mixed")
+
+
+def test_floats_above_one_are_denoised_too():
+    clean = np.broadcast_to(np.where(np.arange(96) < 64, 0.3, 2.5), (2, 48, 96))
+    noisy = np.random.default_rng(0).normal(clean, 0.1).astype(np.float32)
+    output = read(rawvid.denoise(save(noisy), "out", cfa="none")["files"])
+    assert gain(*(x[..., 70:] for x in (output, noisy, clean))) > 3
+
+
 def _truncate(path):
     Path(path).write_bytes(Path(path).read_bytes()[:-500])
 
@@ -264,6 +303,8 @@ X_TRANS = (1, 1, 0, 1, 1, 2, 1, 1, 2, 1, 1, 0, 2, 0, 1, 0, 2, 1, 1, 1, 2, 1, 1, 
         (lambda: np.save("in/p.npy", np.zeros((8, 8, 4))), r"p\.npy: has shape .* one mosaic"),
         (lambda: Path("in/camera.yaml").write_text("blak: 3"), r"camera\.yaml.*Did you mean 'black'"),
         (lambda: save(np.full((3, 48, 64), 4000, np.uint16)), r"do not fit black 64 and white 1023"),
+        (lambda: tifffile.imwrite("in/1.tif", record()[0][0], photometric="miniswhite"), r"1\.tif: has 1 MINISWHITE"),
+        (lambda: tifffile.imwrite("in/h.tif", np.zeros((3, 2, 8, 8), "u2"), imagej=True), r"h\.tif: is a hyperstack"),
         (_absurd_png, r"big\.png: declares .* 90000x90000"),
         (_absurd_tiff, r"1\.tif: declares .* 2000000x2000000"),
     ],

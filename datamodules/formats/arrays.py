@@ -10,7 +10,6 @@ import numpy as np
 
 from rawvid.datamodules.formats.source import Source
 from rawvid.errors import RawvidError, suggest
-from rawvid.sensor.description import Sensor
 
 
 def _frame(array: np.ndarray) -> np.ndarray:
@@ -32,7 +31,7 @@ class Npy(Source):
     def read(self, index: int) -> np.ndarray:
         return _frame(np.array(self._map()[index if self.stacked else ...]))
 
-    def write(self, path: Path, frames: Iterator[np.ndarray], sensor: Sensor) -> None:
+    def write(self, path: Path, frames: Iterator[np.ndarray]) -> None:
         with path.open("wb") as file:
             for index, frame in enumerate(frames):
                 if index == 0:
@@ -68,14 +67,16 @@ class Hdf5(Source):
         with h5py.File(self.path, "r", locking=False) as file:
             return _frame(file[self.name][index if self.stacked else ()])
 
-    def write(self, path: Path, frames: Iterator[np.ndarray], sensor: Sensor) -> None:
+    def write(self, path: Path, frames: Iterator[np.ndarray]) -> None:
         """All else in the file is kept. The array is made anew, as the old one may point into the input's files."""
         shutil.copyfile(self.path, path)
         with path.open("rb+") as raw, h5py.File(raw, "r+") as file:
             shape, notes = file[self.name].shape, dict(file[self.name].attrs)
+            packing = {"compression": "gzip", "compression_opts": 1} if file[self.name].compression else {}
+            chunks = (1,) * self.stacked + shape[self.stacked :] if packing else None
             del file[self.name]
             for index, frame in enumerate(frames):
                 if index == 0:
-                    array = file.create_dataset(self.name, shape, frame.dtype)
+                    array = file.create_dataset(self.name, shape, frame.dtype, chunks=chunks, **packing)
                     array.attrs.update(notes)
                 array[index if self.stacked else ...] = frame.reshape(shape[self.stacked :])

@@ -11,7 +11,6 @@ import tifffile
 from rawvid.datamodules.formats.source import Source
 from rawvid.errors import RawvidError
 from rawvid.sensor.bayer import PATTERNS
-from rawvid.sensor.description import Sensor
 
 _TAG = tifffile.TIFF.TAGS
 _KEPT_TAGS = (
@@ -49,7 +48,7 @@ def _cell(raw: Any) -> np.ndarray:
 
 
 class CameraRaw(Source):
-    """Only the sensor's visible area is read."""
+    """Only the sensor's visible area is read. Each output gets its own input's levels and colour."""
 
     suffixes = tuple(
         f".{name}"
@@ -60,6 +59,7 @@ class CameraRaw(Source):
         super().__init__(path, dataset)
         with self._open() as raw:
             self.size = raw.sizes.height, raw.sizes.width
+        self._known: dict[str, Any] = {}
 
     def _open(self) -> Any:
         return rawpy.imread(str(self.path))
@@ -75,16 +75,20 @@ class CameraRaw(Source):
             )
         return cfa
 
+    def _facts(self, raw: Any) -> dict[str, Any]:
+        cfa, (red, green, blue, _) = self._pattern(raw), raw.camera_whitebalance
+        levels = {"cfa": cfa, "black": float(np.mean(raw.black_level_per_channel)), "white": raw.white_level}
+        return levels | ({"white_balance": (red / green, 1.0, blue / green)} if min(red, green, blue) > 0 else {})
+
     def read(self, index: int) -> np.ndarray:
         with self._open() as raw:
-            self._pattern(raw)
+            self._known = self._facts(raw)
             return raw.raw_image_visible.copy()
 
     def known(self) -> dict[str, Any]:
-        with self._open() as raw:
-            cfa, (red, green, blue, _) = self._pattern(raw), raw.camera_whitebalance
-            levels = {"cfa": cfa, "black": float(np.mean(raw.black_level_per_channel)), "white": raw.white_level}
-        return levels | ({"white_balance": (red / green, 1.0, blue / green)} if min(red, green, blue) > 0 else {})
+        if not self._known:  # LibRaw tells only after it has unpacked the pixels
+            self.read(0)
+        return self._known
 
     @staticmethod
     def output_suffix(path: Path, as_float: bool) -> str:
@@ -101,28 +105,28 @@ class CameraRaw(Source):
                 tag.code: _copy(tag) for page in pages for tag in page.tags if tag.name in _KEPT_TAGS
             }
 
-    def _libraw_tags(self, sensor: Sensor, dng: bool) -> dict[str, tuple[str, Any]]:
+    def _libraw_tags(self, dng: bool) -> dict[str, tuple[str, Any]]:
         with self._open() as raw:
-            blacks = np.array(raw.black_level_per_channel, float)[_cell(raw)]
+            facts, blacks = self._facts(raw), np.array(raw.black_level_per_channel, float)[_cell(raw)]
             colour = {
                 "UniqueCameraModel": ("s", "Denoised raw"),
                 "Orientation": ("H", [_ORIENTATIONS[raw.sizes.flip]]),
                 "ColorMatrix1": ("2i", _fractions(raw.rgb_xyz_matrix[:3].flatten())),
                 "CalibrationIlluminant1": ("H", [_D65]),
-                "AsShotNeutral": ("2I", _fractions(1 / gain for gain in sensor.white_balance or (1, 1, 1))),
+                "AsShotNeutral": ("2I", _fractions(1 / gain for gain in facts.get("white_balance", (1, 1, 1)))),
             }
         return ({} if dng else colour) | {
             "DNGVersion": ("B", [1, 4, 0, 0]),
             "CFARepeatPatternDim": ("H", [2, 2]),
-            "CFAPattern": ("B", ["RGB".index(colour) for colour in str(sensor.cfa)]),
+            "CFAPattern": ("B", ["RGB".index(colour) for colour in facts["cfa"]]),
             "BlackLevelRepeatDim": ("H", [2, 2]),
             "BlackLevel": ("2I", _fractions(blacks, 1000)),
-            "WhiteLevel": ("I", [round(sensor.white)]),
+            "WhiteLevel": ("I", [facts["white"]]),
         }
 
-    def write(self, path: Path, frames: Iterator[np.ndarray], sensor: Sensor) -> None:
+    def write(self, path: Path, frames: Iterator[np.ndarray]) -> None:
         order, tags = self._own_tags()
-        for name, (kind, values) in self._libraw_tags(sensor, dng=bool(tags)).items():
+        for name, (kind, values) in self._libraw_tags(dng=bool(tags)).items():
             tags[_TAG[name]] = (_TAG[name], kind, 0 if kind == "s" else len(values) // len(kind), values, True)
         extra = list(tags.values())
         tifffile.imwrite(

@@ -11,7 +11,7 @@ from PIL import PngImagePlugin
 
 from rawvid.datamodules.formats.source import Source
 from rawvid.datamodules.frames import read_image
-from rawvid.sensor.description import Sensor
+from rawvid.errors import RawvidError
 
 _CLASSIC_TIFF_BYTES = 4_000_000_000
 
@@ -23,6 +23,22 @@ def _colours(picture: np.ndarray) -> np.ndarray:
 
 def _with_alpha(frame: np.ndarray, original: np.ndarray) -> np.ndarray:
     return np.dstack([frame, original[..., -1].astype(frame.dtype)])
+
+
+def _tiff_layout(frame: np.ndarray, alpha: bool) -> dict[str, Any]:
+    return {"photometric": "rgb" if frame.ndim == 3 else "minisblack", "extrasamples": ["unassalpha"] * alpha or None}
+
+
+def _require_plain(path: Path, file: tifffile.TiffFile, page: Any) -> None:
+    kind = tifffile.PHOTOMETRIC(page.photometric).name
+    # JPEG's YCbCr is decoded to RGB.
+    known = kind in ("MINISBLACK", "RGB", "CFA") or (kind, page.compression) == ("YCBCR", tifffile.COMPRESSION.JPEG)
+    if not known or page.samplesperpixel > 4:
+        raise RawvidError(f"{path}: has {page.samplesperpixel} {kind} sample(s) a pixel. Save it as grey or RGB.")
+    if len(file.pages) > 1 and sum(size > 1 for size in file.series[0].shape[: -len(page.shape)]) > 1:
+        raise RawvidError(
+            f"{path}: is a hyperstack of shape {file.series[0].shape}. Save a stack for each channel or slice."
+        )
 
 
 class Tiff(Source):
@@ -40,8 +56,7 @@ class Tiff(Source):
                     raise ValueError(f"page {number} has shape {page.shape}, but the first has {first.shape}")
                 if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > file.filehandle.size:
                     raise ValueError("it is cut short")
-            if first.photometric == tifffile.PHOTOMETRIC.PALETTE or first.samplesperpixel > 4:
-                raise ValueError("its pixels are neither grey nor RGB")
+            _require_plain(path, file, first)
             self.offsets, self.has_alpha = [page.offset for page in pages], first.samplesperpixel in (2, 4)
             # ImageJ lists only the first frame of a large stack, and a stack that is cut short lacks the rest.
             declared = (file.imagej_metadata or {}).get("images", 0)
@@ -66,14 +81,13 @@ class Tiff(Source):
     def read(self, index: int) -> np.ndarray:
         return _colours(self._page(index))
 
-    def write(self, path: Path, frames: Iterator[np.ndarray], sensor: Sensor) -> None:
+    def write(self, path: Path, frames: Iterator[np.ndarray]) -> None:
         large = 16 * self.count * self.size[0] * self.size[1] > _CLASSIC_TIFF_BYTES
         with tifffile.TiffWriter(path, bigtiff=large) as file:
             for index, frame in enumerate(frames):
                 file.write(
                     _with_alpha(frame, self._page(index)) if self.has_alpha else frame,
-                    photometric="rgb" if frame.ndim == 3 else "minisblack",
-                    extrasamples=["unassalpha"] if self.has_alpha else None,
+                    **_tiff_layout(frame, self.has_alpha),
                     contiguous=True,
                 )
 
@@ -85,6 +99,8 @@ class Png(Source):
         super().__init__(path, dataset)
         with PngImagePlugin.PngImageFile(path) as header:
             self.size, self.has_alpha = (header.height, header.width), header.has_transparency_data
+            if header.is_animated:
+                raise RawvidError(f"{path}: is an animated PNG. Save its frames as separate files.")
 
     def read(self, index: int) -> np.ndarray:
         return _colours(read_image(self.path))
@@ -93,10 +109,10 @@ class Png(Source):
     def output_suffix(path: Path, as_float: bool) -> str:
         return ".tiff" if as_float else path.suffix
 
-    def write(self, path: Path, frames: Iterator[np.ndarray], sensor: Sensor) -> None:
+    def write(self, path: Path, frames: Iterator[np.ndarray]) -> None:
         frame = next(frames)
+        whole = np.ascontiguousarray(_with_alpha(frame, read_image(self.path)) if self.has_alpha else frame)
         if frame.dtype.kind == "f":
-            tifffile.imwrite(path, frame, photometric="rgb" if frame.ndim == 3 else "minisblack")
+            tifffile.imwrite(path, whole, **_tiff_layout(frame, self.has_alpha))
         else:
-            whole = _with_alpha(frame, read_image(self.path)) if self.has_alpha else frame
-            path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(whole), level=3))
+            path.write_bytes(imagecodecs.png_encode(whole, level=3))

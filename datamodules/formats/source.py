@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rawvid.errors import RawvidError
-from rawvid.sensor.description import Sensor
 
 MOST_PIXELS = 250_000_000
 MOST_FRAMES = 1_000_000
@@ -33,8 +32,11 @@ class Source(ABC):
         """(H, W) or (H, W, 3), as stored."""
 
     @abstractmethod
-    def write(self, path: Path, frames: Iterator[np.ndarray], sensor: Sensor) -> None:
+    def write(self, path: Path, frames: Iterator[np.ndarray]) -> None:
         """A file like this one, with these `count` frames in place of its own."""
+
+    def require_writable(self) -> None:  # noqa: B027
+        """Refuse, before any work, a file whose like cannot be written."""
 
     def known(self) -> dict[str, Any]:
         """Whichever of cfa, black, white and white_balance the file records."""

@@ -21,8 +21,7 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         scratch.replace(path)
     except OSError as error:
-        error.filename = error.filename or str(path)
-        raise
+        raise OSError(error.errno, error.strerror or str(error), error.filename or str(path)) from error
     finally:
         scratch.unlink(missing_ok=True)
 
