@@ -186,11 +186,10 @@ class Row:
         }
         try:
             data = self._serve(footage, recipe, train.steps, seed_from(seed, "tune"), serving.get(kind, {}))
+            title = self._title(column.label, seed)
+            return Train(self.experiment, title, recipe, data, column.method.lr or train.lr, start)
         except RawvidError as error:
             raise RawvidError(f"{column.name} cannot train here (--only can leave it out). {error}") from error
-        return Train(
-            self.experiment, self._title(column.label, seed), recipe, data, column.method.lr or train.lr, start
-        )
 
     def _serve(self, footage: Footage, recipe: Recipe, steps: int, seed: int, settings: Any) -> Footage:
         train, model = self.experiment.train, recipe.build()

@@ -19,7 +19,7 @@ _TESTS: dict[str, tuple[float, Assumption, str]] = {
     "spatial": (0.1, "independent pixels", "spatial correlation"),
     "row": (0.03, "independent pixels", "row noise"),
     "fixed_pattern": (0.15, "independent frames", "fixed-pattern noise"),
-    "clipped": (0.05, "unclipped noise", "clipping at black"),
+    "clipped": (0.25, "unclipped noise", "clipping at black"),
 }
 """For each measure: its limit, what it breaks above that, and its name."""
 

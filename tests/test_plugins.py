@@ -60,7 +60,7 @@ def test_a_plugin_trains_its_own_column_alone_and_again_when_edited(smoke, cache
         ({"returned": "{'l2': loss / 0}"}, "'l2' is not finite"),
         ({"returned": "{'l2': loss + typo}"}, "NameError.*mine.py, line 14"),
         ({"returned": "{'l2': batch.clean.sum()}"}, r"without declaring Needs\(clean=True\)"),
-        ({"needs": "clean=True"}, "mine cannot train here: .*outdoor/scene1/iso3200 has no clean frames"),
+        ({"needs": "clean=True"}, "mine cannot train here.*outdoor/scene1/iso3200 has no clean frames"),
         ({"needs": "offsets=tuple(range(-20, 20))"}, "training needs 40"),
     ],
 )

@@ -109,8 +109,8 @@ def test_side_by_side_workers_and_a_second_run_share_one_cache(sample, undisturb
 def test_ten_kills_end_in_the_undisturbed_result(sample, undisturbed):
     command, chance = [*RAWVID, *arguments(sample, "out", LONGER)], random.Random(0)
     cache, seen = Path("out-cache"), set()
-    moments = ["frames-*/*.h5", "frames-*/.*partial*", "flow-*/parts/*.lock", "train-*/.resume*", "train-*/resume.ckpt"]
-    moments += ["train-*/model.ckpt", "train-*/resume.ckpt", "score-*/*.json", "train-*/resume.ckpt", "figures-*/*.png"]
+    moments = ["frames-*/*.h5", "frames-*/.*partial*", "train-*/.resume*", "train-*/resume.ckpt", "train-*/model.ckpt"]
+    moments += ["train-*/resume.ckpt", "score-*/*.json", "flow-*/parts/*.lock", "train-*/resume.ckpt", "figures-*/*.png"]
 
     def changes(pattern):
         with suppress(FileNotFoundError):
