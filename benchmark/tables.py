@@ -150,7 +150,7 @@ def ranking_table(results: Results) -> Table:
             [condition["label"], str(place), results["methods"][method], _figure(seeds, "held_out_psnr")]
             for place, (method, seeds) in enumerate(methods, 1)
         ]
-    note = "Differences of under 0.02 dB or so can swap two methods. SEEDS=0,1,2 shows the spread."
+    note = "Close scores can swap two methods, and so can much clipping at black. SEEDS=0,1,2 shows the spread."
     return Table("Ranked without ground truth", ["Condition", "Rank", "Method", "Held-out PSNR"], rows, [note])
 
 

@@ -110,7 +110,13 @@ def test_ten_kills_end_in_the_undisturbed_result(sample, undisturbed):
     command, chance = [*RAWVID, *arguments(sample, "out", LONGER)], random.Random(0)
     cache, seen = Path("out-cache"), set()
     moments = ["frames-*/*.h5", "frames-*/.*partial*", "train-*/.resume*", "train-*/resume.ckpt", "train-*/model.ckpt"]
-    moments += ["train-*/resume.ckpt", "score-*/*.json", "flow-*/parts/*.lock", "train-*/resume.ckpt", "figures-*/*.png"]
+    moments += [
+        "train-*/resume.ckpt",
+        "score-*/*.json",
+        "flow-*/parts/*.lock",
+        "train-*/resume.ckpt",
+        "figures-*/*.png",
+    ]
 
     def changes(pattern):
         with suppress(FileNotFoundError):
