@@ -15,7 +15,7 @@ from rawvid.benchmark.held_out import HeldOutScore
 from rawvid.benchmark.inspection import examine
 from rawvid.benchmark.progress import showing_progress
 from rawvid.benchmark.restoring import Restorer
-from rawvid.benchmark.training import Train, Weights
+from rawvid.benchmark.training import Train, Weights, serve
 from rawvid.datamodules.folder import FEWEST_ROWS, Folder
 from rawvid.datamodules.footage import Storage
 from rawvid.datamodules.recordings import Recording
@@ -59,19 +59,10 @@ def _fine_tune(
     footage.recordings = recordings
     footage.pattern, footage.by_channel = start.pattern_for(recordings[0]), start.recipe.channels == 1
     recipe = replace(recipe, cfa=footage.pattern)
-    train, model = experiment.train, recipe.build()
+    train = experiment.train
     crop = min(train.crop, footage.largest_crop)
     steps = min(train.steps, _affordable_steps(footage, frames, train.batch * crop**2)) if limit_steps else train.steps
-    data = footage.serving(
-        model.objective.needs,
-        window=model.net.window,
-        crop=crop,
-        batch=train.batch,
-        workers=runtime.loader_workers(experiment.launch),
-        steps_per_epoch=steps,
-        noise_model=train.noise_model,
-        flow=train.flow,
-    )
+    data = serve(experiment, footage, recipe, steps, crop=crop)
     training = Train(experiment, f"Adapting by {name}", recipe, data, train.lr, Weights(experiment.cache, start.path))
     held_out = footage.store("test", "noisy")
     with showing_progress(stages := pending([held_out, training])):

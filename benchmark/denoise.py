@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -118,12 +119,7 @@ def denoise(
             for number, (recording, targets) in enumerate(zip(recordings, destination.targets, strict=True)):
                 dtype = np.dtype("float32") if as_float else recording.dtype
                 with showing_fraction(f"{recording.name}: {recording.shape[0]} frame(s)") as report:
-
-                    def frames(
-                        first: int, recording: Recording = recording, dtype: np.dtype = dtype
-                    ) -> Iterator[np.ndarray]:
-                        return restorer.frames(recording, first, dtype, report)
-
+                    frames = partial(restorer.frames, recording, dtype=dtype, on_progress=report)
                     _write_clip(recording, targets, frames, destination)
                 if destination.preview and number == 0:
                     _write_preview(recording, targets, destination.preview)

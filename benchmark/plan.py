@@ -6,13 +6,12 @@ from typing import Any
 
 import torch
 
-from rawvid.benchmark import runtime
 from rawvid.benchmark.applying import Denoise, HeldOut, Preview, Score, Source
 from rawvid.benchmark.columns import Column, chosen_columns, unfold
 from rawvid.benchmark.config import Condition, Experiment
 from rawvid.benchmark.datasets import Datasets, Denoised
 from rawvid.benchmark.protocols import protocol_named
-from rawvid.benchmark.training import Train
+from rawvid.benchmark.training import Train, serve
 from rawvid.datamodules.calibration import NoiseFit
 from rawvid.datamodules.crvd import CRVD
 from rawvid.datamodules.footage import Footage
@@ -172,39 +171,31 @@ class Row:
         start = None
         if self.condition.synthetic:
             supervised = replace(recipe, objective=Plugin("supervised", Objective, "objectives"))
-            data = self._serve(
-                self._dataset("synthetic", column), supervised, train.pretrain_steps, seed_from(seed), imitation
+            data = serve(
+                self.experiment,
+                self._dataset("synthetic", column),
+                supervised,
+                train.pretrain_steps,
+                seed=seed_from(seed),
+                **imitation,
             )
             title = self._title("pretraining (blind-spot)" if blind else "pretraining", seed)
             start = Train(self.experiment, title, supervised, data, train.pretrain_lr)
         kind = column.method.data or self.condition.train_on
         footage = self._dataset(kind, column) if kind in ("synthetic", "external") else camera
-        serving = {
+        serving: dict[str, dict[str, Any]] = {
             "synthetic": imitation,
             "renoised": {"like": camera, "match_range": False},
             "test": {"split": "test"},
         }
         try:
-            data = self._serve(footage, recipe, train.steps, seed_from(seed, "tune"), serving.get(kind, {}))
+            data = serve(
+                self.experiment, footage, recipe, train.steps, seed=seed_from(seed, "tune"), **serving.get(kind, {})
+            )
             title = self._title(column.label, seed)
             return Train(self.experiment, title, recipe, data, column.method.lr or train.lr, start)
         except RawvidError as error:
             raise RawvidError(f"{column.name} cannot train here (--only can leave it out). {error}") from error
-
-    def _serve(self, footage: Footage, recipe: Recipe, steps: int, seed: int, settings: Any) -> Footage:
-        train, model = self.experiment.train, recipe.build()
-        return footage.serving(
-            model.objective.needs,
-            window=model.net.window,
-            crop=train.crop,
-            batch=train.batch,
-            seed=seed,
-            workers=runtime.loader_workers(self.experiment.launch),
-            steps_per_epoch=steps,
-            noise_model=train.noise_model,
-            flow=train.flow,
-            **settings,
-        )
 
     def _score(self, cell: Cell) -> Score:
         title, clean = self._title(cell.column.label, cell.seed), self.camera.store("test", "clean")

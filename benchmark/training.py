@@ -30,6 +30,21 @@ _TIMED_STEPS = 3
 _REHEARSED_SAMPLES = 4
 
 
+def serve(experiment: Experiment, footage: Footage, recipe: Recipe, steps: int, **settings: Any) -> Footage:
+    """`footage` as the recipe's objective needs it. `settings` change any field of `Serving`."""
+    train, model = experiment.train, recipe.build()
+    usual = {
+        "window": model.net.window,
+        "crop": train.crop,
+        "batch": train.batch,
+        "workers": runtime.loader_workers(experiment.launch),
+        "steps_per_epoch": steps,
+        "noise_model": train.noise_model,
+        "flow": train.flow,
+    }
+    return footage.serving(model.objective.needs, **usual | settings)
+
+
 class Weights(Stage):
     """A checkpoint that training starts from."""
 

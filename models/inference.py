@@ -56,11 +56,11 @@ def denoise_region(model: Denoiser, frames: Tensor, region: Region) -> Iterator[
     net = model.net
     seen, within = with_margin(net, frames, region)
     seen = seen.to(model.device)
-    windows = (seen[start : start + net.window] for start in range(len(seen) - net.window + 1))
     if predicts_plainly(model.objective):
         outputs = net.stream(seen, within)
     else:
-        outputs = (model(window[None])[0, :, within[0], within[1]] for window in windows)
+        windows = (seen[None, start : start + net.window] for start in range(len(seen) - net.window + 1))
+        outputs = (model(window)[0, :, within[0], within[1]] for window in windows)
     for output in outputs:
         yield output.float().cpu()
 

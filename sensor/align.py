@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rawvid.sensor.bayer import mosaic
 from rawvid.sensor.demosaic import malvar
-from rawvid.sensor.flow import dis
+from rawvid.sensor.flow import dis, stretch
 
 _SMALLEST = 32
 
@@ -28,8 +28,7 @@ def align(frames: Tensor, cfa: str | None, pictures: Tensor | None = None) -> Te
         return frames
     # The root evens out shot noise, and gives the shadows some of the solver's eight bits.
     grey = F.avg_pool2d(frames.detach(), 2).mean(1).clamp(min=0).sqrt().cpu().numpy()
-    low, high = np.quantile(grey[centre, ::2, ::2], (0.001, 0.999)).tolist()
-    grey = ((grey - low) / max(high - low, 1e-8)).clip(0, 1)
+    grey = stretch(grey, grey[centre, ::2, ::2])
     sources = (in_colour(frames, cfa) if pictures is None else pictures).numpy()
     warped, grid = sources.copy(), np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in (width, height))))
     for place in (place for place in range(len(frames)) if place != centre):

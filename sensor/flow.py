@@ -28,6 +28,12 @@ def dis(reference: np.ndarray, moving: np.ndarray, preset: int = cv2.DISOPTICAL_
     return solver.calc(first, second, np.zeros((*reference.shape, 2), np.float32))
 
 
+def stretch(images: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Map the range of `sample` onto [0, 1]. The solvers' weights assume full images, and raw frames are dark."""
+    low, high = np.quantile(sample, (0.001, 0.999)).tolist()
+    return ((images - low) / max(high - low, 1e-8)).clip(0, 1)
+
+
 def estimate_motion(reference: Tensor, moving: Tensor, method: FlowMethod = "tvl1") -> Tensor:
     """Flow on the grid of `reference` that points into `moving`, and its mask, for normalised frames (C, H, W).
 
@@ -35,9 +41,7 @@ def estimate_motion(reference: Tensor, moving: Tensor, method: FlowMethod = "tvl
     x and y in full-resolution pixels, then 1 where the flow is reliable.
     """
     pair = F.avg_pool2d(torch.stack([reference, moving]), 2).mean(1)
-    # The solvers' weights assume that the images fill [0, 1]; raw frames are dark.
-    low, high = np.quantile(pair.numpy(), (0.001, 0.999)).tolist()
-    stretched = ((pair - low) / max(high - low, 1e-8)).clamp(0, 1).numpy()
+    stretched = stretch(pair.numpy(), pair.numpy())
     flow = torch.from_numpy((_tvl1 if method == "tvl1" else dis)(*stretched)).permute(2, 0, 1)
     motion = torch.cat([2 * flow, occlusion_mask(pair[0], pair[1], flow)[None]])
     return F.pad(motion, (0, reference.shape[-1] % 2, 0, reference.shape[-2] % 2))
