@@ -84,7 +84,7 @@ def _bytes(srgb: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray((srgb * 255).round(), np.uint8)
 
 
-def _write_png(path: Path, srgb: np.ndarray) -> None:
+def write_png(path: Path, srgb: np.ndarray) -> None:
     _new(path).write_bytes(imagecodecs.png_encode(_bytes(srgb), level=1))
 
 
@@ -109,14 +109,14 @@ def _reds(root: Path, scale: Scale) -> None:
         for number, photo in enumerate(photos):
             random, _ = _randomness("reds", split, number)
             for index, frame in enumerate(moving(photo, size, 3 * frames, 0.5, random.uniform(1.2, 2), random)):
-                _write_png(root / f"REDS/{split}/{split}_orig/{number:03}/{index:08}.png", frame)
+                write_png(root / f"REDS/{split}/{split}_orig/{number:03}/{index:08}.png", frame)
 
 
-def write_sidd_instance(root: Path, name: str, size: Size, frames: int) -> None:
-    random, generator = _randomness(name)
-    number, scene, *_, kelvin, brightness = name.split("_")
+def write_sidd_instance(root: Path, name: str, srgb: np.ndarray, frames: int) -> None:
+    _, generator = _randomness(name)
+    number, *_, kelvin, brightness = name.split("_")
     neutral = (0.48, 1.0, 0.62) if kelvin == "5500" else (0.7, 1.0, 0.42)
-    clean = _expose(still(_SIDD_SCENES[int(scene)], size, random), "BGGR", neutral, 0.2 if brightness == "L" else 0.4)
+    clean = _expose(srgb, "BGGR", neutral, 0.2 if brightness == "L" else 0.4)
 
     def path(kind: str, frame: int) -> Path:
         return root / name / f"{number}_{kind}_RAW/{number}_{kind}_RAW_{frame:03}.MAT"
@@ -132,7 +132,8 @@ def _sidd(root: Path, scale: Scale) -> None:
     for name in PIXEL_ISO_800:
         tested = name in PIXEL_ISO_800[-2:]
         size, frames = (scale.test_size, scale.test_frames) if tested else (scale.train_size, scale.train_frames)
-        write_sidd_instance(root / "SIDD", name, size, frames)
+        scene = still(_SIDD_SCENES[int(name.split("_")[1])], size, _randomness(name)[0])
+        write_sidd_instance(root / "SIDD", name, scene, frames)
 
 
 def _crvd(root: Path, scale: Scale) -> None:
@@ -174,7 +175,7 @@ def _srgb(root: Path, scale: Scale) -> None:
     for name, photo in zip(PIXEL_ISO_800, (*CAMERA_PHOTOS, LEAVES), strict=False):
         for frame in (10, 11):
             for kind, image in zip(("NOISY", "GT"), _srgb_pair(photo, scale.train_size, name, frame), strict=True):
-                _write_png(root / f"SIDD_Medium_Srgb/Data/{name}/{name[:4]}_{kind}_SRGB_{frame:03}.PNG", image)
+                write_png(root / f"SIDD_Medium_Srgb/Data/{name}/{name[:4]}_{kind}_SRGB_{frame:03}.PNG", image)
     side = scale.test_size[0] * 3 // 4
     for part, kinds in (("Validation", ("Noisy", "Gt")), ("Benchmark", ("Noisy",))):
         pairs = np.array([[_srgb_pair(photo, (side, side), part, photo, n) for n in range(3)] for photo in TEST_PHOTOS])
@@ -194,7 +195,7 @@ def _srgb(root: Path, scale: Scale) -> None:
 def _pictures(root: Path, scale: Scale) -> None:
     for photo in TEST_PHOTOS:
         for kind, image in zip(("noisy", "clean"), _srgb_pair(photo, scale.test_size, photo), strict=True):
-            _write_png(root / f"pictures/{kind}/{photo}", image)
+            write_png(root / f"pictures/{kind}/{photo}", image)
 
 
 WRITERS: dict[str, Callable[[Path, Scale], None]] = {

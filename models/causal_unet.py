@@ -63,21 +63,31 @@ class _Frame(torch.autograd.Function):
         return None, *_fold_sides(gradient[:, :, ctx.rows :])[..., 1:-1].split(ctx.channels, 1)
 
 
+def _convolve_upsampled(framed: Tensor, weight: Tensor) -> Tensor:
+    """Nearest upsampling, then a 3x3 convolution, as one transposed 4x4 convolution with 4/9 of the products."""
+    kernel = F.avg_pool2d(weight.flip(2, 3).transpose(0, 1), 2, 1, 1, divisor_override=1)
+    return F.conv_transpose2d(framed, kernel, stride=2, padding=2)
+
+
 class CausalBlock(nn.ModuleList):
-    """Causal 3x3 convolutions with LeakyReLU, on the concatenation of its inputs."""
+    """Causal 3x3 convolutions with LeakyReLU, on the concatenation of `coarse`, upsampled, and the other inputs."""
 
     def __init__(self, *channels: int) -> None:
         super().__init__(nn.Conv2d(a, b, 3, padding=(0, 1), bias=False) for a, b in pairwise(channels))
 
-    def forward(self, *parts: Tensor) -> Tensor:
+    def forward(self, *parts: Tensor, coarse: Tensor | None = None) -> Tensor:
         if torch.jit.is_tracing():  # ONNX cannot write in place
-            x = torch.cat(parts, 1)
+            x = torch.cat(parts if coarse is None else (F.interpolate(coarse, scale_factor=2.0), *parts), 1)
             for weight in self.parameters():
                 x = F.conv2d(F.pad(x, (1, 1, 0, 0), mode="replicate"), weight, padding=(2, 0))[:, :, :-2]
                 x = F.leaky_relu(x, SLOPE)
             return x
-        x = _Frame.apply(2 * len(self), *parts)
-        for convolution in self:
+        x, convolutions = _Frame.apply(2 * len(self), *parts), iter(self)
+        if coarse is not None:
+            of_coarse, of_parts = next(convolutions).get_parameter("weight").split([coarse.shape[1], x.shape[1]], 1)
+            upsampled = _convolve_upsampled(_Frame.apply(len(self), coarse), of_coarse)
+            x = _Activate.apply(F.conv2d(x, of_parts, padding=(0, 1)).add_(upsampled))
+        for convolution in convolutions:
             x = _Activate.apply(convolution(x))
         return x[..., 1:-1]
 
@@ -88,12 +98,6 @@ def shift_down(x: Tensor) -> Tensor:
 
 def _pool(x: Tensor) -> Tensor:
     return F.max_pool2d(shift_down(x), 2)
-
-
-def _upsample(x: Tensor) -> Tensor:
-    # Autocast would promote this to fp32 on some devices, for nothing.
-    with torch.autocast(x.device.type, enabled=False):
-        return F.interpolate(x, scale_factor=2.0)
 
 
 class CausalUNet(nn.Module):
@@ -116,4 +120,4 @@ class CausalUNet(nn.Module):
     def forward(self, *parts: Tensor) -> Tensor:
         half = _pool(self.enc1(*parts))
         quarter = self.enc3(_pool(self.enc2(half)))
-        return self.dec1(_upsample(self.dec2(_upsample(quarter), half)), *parts)
+        return self.dec1(*parts, coarse=self.dec2(half, coarse=quarter))

@@ -14,6 +14,7 @@ from rawvid.models.causal_unet import SLOPE, CausalUNet, shift_down
 from rawvid.models.init import init_near_identity
 
 _TURNS = range(4)
+_BAND_ROWS = 32
 _FLIPS = {1: (3,), 2: (2, 3), 3: (2,)}
 
 
@@ -128,7 +129,10 @@ class UDVD(Backbone):
             rows, columns = (
                 slice(span.start % self.cell, span.stop - span.start // self.cell * self.cell) for span in region
             )
-            yield self._merge(features)[0, :, rows, columns]
+            # On a CPU, a band's features stay in the cache through the head's three layers.
+            band = _BAND_ROWS if frames.is_cpu else frames.shape[-2]
+            bands = zip(*(x.split(band, -2) for x in features), strict=True)
+            yield torch.cat([self._merge(list(views)) for views in bands], -2)[0, :, rows, columns]
 
     def _pack(self, frames: Tensor) -> Tensor:
         frames = _compute_type(frames)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plain_udvd import plain_udvd
+from perf.plain_udvd import PlainUDVD
 
 from rawvid import Objective
 from rawvid.models import inference
@@ -16,8 +16,9 @@ from rawvid.models.udvd import UDVD
 
 
 @pytest.mark.parametrize("kind", ["blind", "normal"])
-def test_udvd_matches_the_authors_network(real_data, kind):
-    golden, net = np.load(real_data / "udvd/golden.npz"), UDVD(blind=kind == "blind")
+@pytest.mark.parametrize("backbone", [UDVD, PlainUDVD])
+def test_udvd_matches_the_authors_network(real_data, backbone, kind):
+    golden, net = np.load(real_data / "udvd/golden.npz"), backbone(blind=kind == "blind")
     net.load_state_dict(
         from_authors({key: torch.from_numpy(golden[key]) for key in golden if "/" in key})["state_dict"]
     )
@@ -29,13 +30,14 @@ def test_udvd_has_the_papers_parameter_counts():
     assert [sum(p.numel() for p in UDVD(width=width).parameters()) for width in (0.25, 1)] == [133_476, 2_123_664]
 
 
-@pytest.mark.parametrize("blind", [False, True])
-def test_udvd_has_the_plain_networks_output_and_gradients(blind):
-    net, frames = UDVD(3, blind, 0.1).double(), torch.rand(2, 5, 3, 12, 12, dtype=torch.float64, requires_grad=True)
-    fast, plain = net(frames), plain_udvd(net, frames)
-    torch.testing.assert_close(fast, plain)
-    weight, inputs = torch.randn_like(fast), [frames, *net.parameters()]
-    torch.testing.assert_close(*(torch.autograd.grad(output, inputs, weight) for output in (fast, plain)))
+@pytest.mark.parametrize(("blind", "packed"), [(False, False), (True, False), (True, True)])
+def test_udvd_has_the_plain_networks_output_and_gradients(blind, packed):
+    net, plain = (backbone(3, blind, 0.1, packed).double() for backbone in (UDVD, PlainUDVD))
+    plain.load_state_dict(net.state_dict())
+    frames = torch.rand(2, 5, 3, 16, 16, dtype=torch.float64, requires_grad=True)
+    torch.testing.assert_close(net(frames), plain(frames))
+    weight = torch.randn_like(frames[:, 0])
+    torch.testing.assert_close(*(torch.autograd.grad(n(frames), [frames, *n.parameters()], weight) for n in (net, plain)))
     torch.testing.assert_close(net.still(frames[:, 0]), net(frames[:, [0] * 5]))
 
 

@@ -1,0 +1,1 @@
+"""`make perf`: rawvid's speed, beside UDVD as its authors run it."""
