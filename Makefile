@@ -3,22 +3,24 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
-EXPERIMENTS := exp1 exp2 exp3 table1 table2 cvf own
+EXPERIMENTS := exp1 exp2 exp3 table1 table2 cvf frontier own
 
 flag = $(if $($1),$2 "$$$1")
 switch = $(if $(filter-out 0 no false,$($1)),$2)
 FLAGS = $(call flag,DATA,--data) $(call flag,PROFILE,--profile) $(call flag,SEEDS,--seeds) \
 	$(call flag,DEVICES,--devices) $(call flag,NODES,--nodes) $(call switch,WANDB,--wandb)
 
-.PHONY: help install starter test test-gpu lint $(EXPERIMENTS)
+.PHONY: help install starter perf test test-gpu lint $(EXPERIMENTS)
 
 help:
 	@echo 'make exp1 | exp2 | exp3   the three experiments; table1 and table2 give whole tables'
 	@echo 'make cvf                  CVF-SID on sRGB pictures'
+	@echo 'make frontier             newer self-supervision and a fast student, beside the paper'"'"'s methods'
 	@echo 'make own DATA=FOLDER      the comparison on your own footage'
 	@echo '    DATA=/datasets        downloaded data; without it, a generated sample'
 	@echo '    PROFILE=smoke|quick|paper  SEEDS=0,1,2  DEVICES=8  NODES=2  WANDB=1'
 	@echo '    ARGS="..."            more for `rawvid run`, such as --dry-run or --objective my_loss.py:MyLoss'
+	@echo 'make perf                 speed beside a plain UDVD; ARGS=--help lists its options'
 	@echo 'make test | test-gpu | lint | install | starter'
 
 install: $(READY)
@@ -35,6 +37,9 @@ $(EXPERIMENTS): $(READY)
 
 starter: $(READY)
 	$(BIN)/python -m rawvid.benchmark.starter $(ARGS)
+
+perf: $(READY)
+	@exec $(BIN)/python -m perf $(ARGS)
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)

@@ -217,7 +217,7 @@ class Preview(Stage):
         indices = padded_indices(length // 2 - reach, length // 2 + reach + 1, length, self.protocol.edges)
         frames = self.protocol.adjust_input(store.read(clip, indices))
         region = centre(height, self.SIDE), centre(width, self.SIDE)
-        seen, within = with_margin(model.net, frames, region)
+        seen, within = with_margin(model, frames, region)
         maps = model.objective.explain(model.net, seen[None].to(model.device))
         crops = [*denoise_region(model, frames, region), *(x[0, :, within[0], within[1]].cpu() for x in maps.values())]
         write_tensors(

@@ -85,6 +85,7 @@ def _parser() -> argparse.ArgumentParser:
     denoise.add_argument("--checkpoint", type=Path, metavar="FILE", help="in place of the starter weights")
     denoise.add_argument("--adapt", action="store_true", help="first fine-tune on the footage itself")
     denoise.add_argument("--float", action="store_true", help="write 32-bit floats: better for very dark footage")
+    denoise.add_argument("--precision", default="32", metavar="P", help="32, or faster: auto, bf16-mixed or 16-mixed")
     denoise.add_argument("--preview", action="store_true", help="also write preview.jpg: before and after")
     denoise.add_argument("--overwrite", action="store_true", help="replace other files in OUT; never the input")
     _add_camera(denoise)
@@ -179,6 +180,7 @@ def _denoise(arguments: argparse.Namespace) -> None:
 
     options = {"checkpoint": arguments.checkpoint, "adapt": arguments.adapt, "plugins": arguments.plugin}
     options |= {"as_float": arguments.float, "preview": arguments.preview, "overwrite": arguments.overwrite}
+    options |= {"precision": arguments.precision}
     done = _with_camera(
         arguments,
         lambda camera, settings: denoise(arguments.source, arguments.out, **options, settings=settings, **camera),

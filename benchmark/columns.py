@@ -24,6 +24,10 @@ class Column:
     def in_paper(self) -> bool:
         return self.method.in_paper and self.name == self.family
 
+    @property
+    def pretrains_alone(self) -> bool:
+        return bool(self.method.backbone) or self.method.budget > 1
+
 
 def unfold(experiment: Experiment, family: str) -> list[Column]:
     method = experiment.methods[family]

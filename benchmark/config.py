@@ -63,6 +63,9 @@ class Method(Section):
     data: Literal["real", "renoised", "synthetic", "external", "test"] | None = None
     blind: bool = False
     lr: Rate | None = None
+    backbone: Component | None = None
+    budget: Annotated[int, Field(gt=0, le=1000)] = 1
+    teacher: str | None = None
     after: str | None = None
     in_paper: bool = False
 
@@ -70,6 +73,8 @@ class Method(Section):
     def _one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.objective, self.floor, self.checkpoint, self.outputs)) != 1:
             raise ValueError("give exactly one of objective, floor, checkpoint and outputs")
+        if self.teacher and (not self.objective or self.after or self.data not in (None, "real", "renoised")):
+            raise ValueError("a `teacher` needs an objective, no `after`, and `data` of real or renoised")
         return self
 
 
@@ -126,6 +131,7 @@ class Experiment(Section):
     objective_defaults: dict[str, dict[str, Any]] = {}
     only: Annotated[list[str], Listed] = []
     baseline: str = "supervised"
+    cost_plot: bool = False
     backbone: Component = {"class": "udvd"}
     train: Training
     protocol: str = "raw"

@@ -68,3 +68,19 @@ class Denoised(Footage):
 
     def store(self, split: Split, stream: Stream) -> StoreStage:
         return self.outputs if stream == "noisy" else self.camera.store(split, stream)
+
+
+class Taught(Footage):
+    """A camera, with a teacher's output in place of the training split's ground truth."""
+
+    title = "Taught"
+
+    def __init__(self, camera: Footage, outputs: StoreStage) -> None:
+        super().__init__(camera.root, camera.storage)
+        self.camera, self.outputs, self.name = camera, outputs, camera.name
+
+    def discover(self) -> dict[Split, list[Clip]]:
+        return self.camera.found
+
+    def store(self, split: Split, stream: Stream) -> StoreStage:
+        return self.outputs if (split, stream) == ("train", "clean") else self.camera.store(split, stream)

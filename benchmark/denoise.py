@@ -15,6 +15,7 @@ import torch
 
 from rawvid import interruption
 from rawvid.benchmark import runtime
+from rawvid.benchmark.config import Launch, Precision
 from rawvid.benchmark.destination import Destination, Target
 from rawvid.benchmark.progress import showing_fraction
 from rawvid.benchmark.restoring import Restorer
@@ -81,6 +82,7 @@ def denoise(
     as_float: bool = False,
     preview: bool = False,
     overwrite: bool = False,
+    precision: Precision = "32",
     plugins: Sequence[str] = (),
     settings: dict[str, Any] | None = None,
     **camera: Any,
@@ -95,7 +97,8 @@ def denoise(
         runtime.prepare_process()
         source, out = Path(source).expanduser(), Path(out).expanduser()
         recordings = find_recordings(source, Camera.checked(camera, "The camera"))
-        restorer = Restorer(locate(checkpoint), plugins)
+        half = runtime.half_type(Launch.checked({"precision": precision}, "The command").precision)
+        restorer = Restorer(locate(checkpoint), plugins, half)
         for recording in recordings:
             restorer.require_fit(recording)
             open_source(recording.frames.files[0], recording.dataset).require_writable()
@@ -106,6 +109,7 @@ def denoise(
             settings or {},
             as_float,
             sorted({repr((r.frames.sensor, r.dataset)) for r in recordings}),
+            *([str(half)] if half else []),
         ]
         with destination.claimed(choices, overwrite):
             if adapt:
@@ -114,7 +118,7 @@ def denoise(
                 folder = destination.state / f"adapt-{digest([choices, [r.frames.identity for r in recordings]])}"
                 adaptation = fine_tune(restorer, recordings, folder, settings or {})
                 print(adaptation["note"], file=sys.stderr)
-                restorer = Restorer(Path(adaptation["checkpoint"]), plugins)
+                restorer = Restorer(Path(adaptation["checkpoint"]), plugins, half)
             destination.begin(file_digest(restorer.path))
             for number, (recording, targets) in enumerate(zip(recordings, destination.targets, strict=True)):
                 dtype = np.dtype("float32") if as_float else recording.dtype

@@ -1,7 +1,6 @@
-"""The stage that draws one condition's figures, as PNG for the report and PDF for a paper."""
+"""The stage that draws one condition's figures."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -9,36 +8,22 @@ import numpy as np
 from torch import Tensor
 
 from rawvid.benchmark.applying import Preview
+from rawvid.benchmark.drawings import Drawing, Drawings, grid
 from rawvid.benchmark.noise_plot import draw_noise_points
 from rawvid.benchmark.plan import Cell, Row
 from rawvid.benchmark.training import Train
 from rawvid.datamodules.frames import Split
 from rawvid.datamodules.prepare import centre
-from rawvid.files import read_json, replacing, slug, write_json
+from rawvid.files import slug
 from rawvid.sensor.render import brightening, grey_world, render
-from rawvid.stage import Stage
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Drawing = tuple[str, str, "Figure"]
-"""A file's stem, a caption and the figure."""
-_ACROSS = 5
-_STYLE: dict[Any, Any] = {"font.size": 8, "text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
-
-
-def _grid(count: int, width: float, height: float) -> tuple["Figure", list[Any]]:
-    from matplotlib.figure import Figure
-
-    down = math.ceil(count / _ACROSS)
-    across = math.ceil(count / down)
-    figure = Figure((width * across, height * down + 0.2), layout="constrained")
-    return figure, [figure.add_subplot(down, across, place + 1) for place in range(count)]
-
 
 def _pictures(pictures: list[tuple[str, np.ndarray]]) -> "Figure":
     height, width, _ = pictures[0][1].shape
-    figure, panels = _grid(len(pictures), 1.9, 1.9 * height / width + 0.2)
+    figure, panels = grid(len(pictures), 1.9, 1.9 * height / width + 0.2)
     for panel, (title, picture) in zip(panels, pictures, strict=True):
         panel.imshow(picture, interpolation="none")
         panel.set_title(title, fontsize=8)
@@ -59,10 +44,8 @@ def _plot(panel: Any, title: str, curves: list[tuple[str, Train, str]]) -> None:
     panel.legend(lines.values(), lines.keys(), fontsize=6, frameon=False)
 
 
-class Figures(Stage):
+class Figures(Drawings):
     """Shows the first seed."""
-
-    kind = "figures"
 
     def __init__(self, row: Row, notice: str | None) -> None:
         self.row, self.notice = row, notice
@@ -74,25 +57,9 @@ class Figures(Stage):
             row.experiment.cache, f"{row.label}: figures", settings, [*previews, row.noise_fit, self.truth]
         )
 
-    def run(self, part: int) -> None:
-        import matplotlib
-
-        captions = {}
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|constrained_layout|Data has no positive")
-            for name, caption, figure in (*self._crops(), *self._curves(), *self._noise()):
-                stem = f"{slug(self.row.name)}-{name}"
-                captions[stem] = f"{self.row.label}: {caption}"
-                if self.notice:
-                    figure.supxlabel(self.notice, fontsize=7, color="0.35")
-                for suffix in ("png", "pdf"):
-                    with replacing(self.folder / f"{stem}.{suffix}") as scratch:
-                        figure.savefig(scratch, dpi=140)
-                    figure.set_layout_engine("none")
-        write_json(self.folder / "captions.json", captions)
-
-    def captions(self) -> dict[str, str]:
-        return read_json(self.folder / "captions.json")
+    def draw(self) -> Iterator[Drawing]:
+        for name, caption, figure in (*self._crops(), *self._curves(), *self._noise()):
+            yield f"{slug(self.row.name)}-{name}", f"{self.row.label}: {caption}", figure
 
     def _crops(self) -> Iterator[Drawing]:
         for split, clips in self.row.previewed.items():
@@ -133,7 +100,7 @@ class Figures(Stage):
             if any("val/psnr" in t.result()["history"][-1] for _, t in runs)
         }
         if phases:
-            figure, panels = _grid(len(phases), 4.2, 3)
+            figure, panels = grid(len(phases), 4.2, 3)
             for panel, (title, runs) in zip(panels, phases.items(), strict=True):
                 _plot(panel, title, [(label, training, "val/psnr") for label, training in runs])
                 panel.set_ylabel("validation PSNR (dB)")
@@ -143,7 +110,7 @@ class Figures(Stage):
                 figure,
             )
         if runs := [*starts.values(), *tuned]:
-            figure, panels = _grid(len(runs), 2.3, 1.9)
+            figure, panels = grid(len(runs), 2.3, 1.9)
             for panel, (label, training) in zip(panels, runs, strict=True):
                 keys = [key for key in training.result()["history"][-1] if key.startswith("loss/")]
                 _plot(panel, label, [(key.removeprefix("loss/"), training, key) for key in keys])
@@ -158,7 +125,7 @@ class Figures(Stage):
         if not self.row.noise_fit:
             return
         fit = self.row.noise_fit.result()
-        edges, (figure, (cloud, histogram)) = np.array(fit["histogram"]["edges"]), _grid(2, 3.6, 2.6)
+        edges, (figure, (cloud, histogram)) = np.array(fit["histogram"]["edges"]), grid(2, 3.6, 2.6)
         draw_noise_points(cloud, np.array(fit["points"]), fit["a"], fit["b"])
         histogram.stairs(fit["histogram"]["density"], edges, fill=True, alpha=0.6, label="measured")
         histogram.plot(edges, np.exp(-(edges**2) / 2) / math.sqrt(2 * math.pi), linewidth=1, label="fitted Gaussian")

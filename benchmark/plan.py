@@ -9,7 +9,7 @@ import torch
 from rawvid.benchmark.applying import Denoise, HeldOut, Preview, Score, Source
 from rawvid.benchmark.columns import Column, chosen_columns, unfold
 from rawvid.benchmark.config import Condition, Experiment
-from rawvid.benchmark.datasets import Datasets, Denoised
+from rawvid.benchmark.datasets import Datasets, Denoised, Taught
 from rawvid.benchmark.protocols import protocol_named
 from rawvid.benchmark.training import Train, serve
 from rawvid.datamodules.calibration import NoiseFit
@@ -75,7 +75,6 @@ class Row:
         self.label = self.condition.label or name
         self.protocol = protocol_named(experiment.protocol)
         self.camera = datasets.open(self.condition.camera)
-        self.backbone = Plugin(experiment.backbone, Backbone, "backbones")
         self.clips = self._scored_clips()
         self.previewed: dict[Split, list[int]] = {"test": self.clips[:_PREVIEWED_CLIPS]}
         # Footage without ground truth can only be judged by eye.
@@ -105,13 +104,27 @@ class Row:
     def _title(self, text: str, seed: int) -> str:
         return f"{self.label}, {text}" + (f", seed {seed}" if len(self.experiment.seeds) > 1 else "")
 
+    def _earlier(self, column: Column, key: str, seed: int, chain: tuple[str, ...]) -> Cell:
+        """The method that this one's setting `key` names."""
+        name = getattr(column.method, key)
+        if name not in self.experiment.methods or name in chain:
+            raise RawvidError(f"methods.{column.family}.{key}: '{name}' must be another, earlier method.")
+        return self._cell(unfold(self.experiment, name)[0], seed, (*chain, name))
+
+    def _taught(self, column: Column, teacher: Cell) -> Footage:
+        if teacher.before or teacher.column.method.outputs:
+            raise RawvidError(
+                f"methods.{column.family}.teacher: '{teacher.column.name}' denoises only the test frames. Name another."
+            )
+        title, frames = self._title(teacher.column.label, teacher.seed), self.camera.store("train", "noisy")
+        return Taught(self.camera, Denoise(f"{title}, train", teacher.source, frames, self.protocol))
+
     def _cell(self, column: Column, seed: int, chain: tuple[str, ...] = ()) -> Cell:
         method, camera, before = column.method, self.camera, None
+        if method.teacher:
+            camera = self._taught(column, self._earlier(column, "teacher", seed, chain))
         if method.after:
-            if method.after not in self.experiment.methods or method.after in chain:
-                raise RawvidError(f"methods.{column.family}.after: '{method.after}' must be another, earlier method.")
-            first = unfold(self.experiment, method.after)[0]
-            before = self._cell(first, seed, (*chain, method.after))
+            before = self._earlier(column, "after", seed, chain)
             if self.camera.has("test", "clean"):  # for its cost
                 before.score = self._score(before)
             camera = Denoised(camera, self._denoise(before))
@@ -159,27 +172,33 @@ class Row:
 
     def _train(self, column: Column, objective: Plugin[Objective], seed: int, camera: Footage) -> Train:
         train, channels = self.experiment.train, camera.sensor("test").channels
+        backbone = Plugin(column.method.backbone or self.experiment.backbone, Backbone, "backbones")
+        pretrain_steps, steps = (column.method.budget * count for count in (train.pretrain_steps, train.steps))
+        lr, pretrains = train.lr, bool(self.condition.synthetic)
+        if column.method.teacher:  # who has had the pretraining, so all the steps go to learning from it
+            steps, lr, pretrains = pretrain_steps + steps, train.pretrain_lr, False
         blind = column.method.blind or objective.build(channels=channels).needs.blind_spot
-        blind = blind or bool(self.backbone.given.get("blind"))
-        if blind and not self.backbone.takes("blind"):
+        blind = blind or bool(backbone.given.get("blind"))
+        if blind and not backbone.takes("blind"):
             raise RawvidError(
-                f"{column.name} needs a blind-spot network, and the backbone {self.backbone.name} takes no `blind` "
+                f"{column.name} needs a blind-spot network, and the backbone {backbone.name} takes no `blind` "
                 "argument. Leave that method out with --only, or use udvd."
             )
-        recipe = Recipe(self.backbone, objective, channels, blind, camera.sensor("test").cfa)
+        recipe = Recipe(backbone, objective, channels, blind, camera.sensor("test").cfa)
         imitation = {"like": self.camera, "match_range": self.condition.match_range}
         start = None
-        if self.condition.synthetic:
+        if pretrains:
             supervised = replace(recipe, objective=Plugin("supervised", Objective, "objectives"))
             data = serve(
                 self.experiment,
                 self._dataset("synthetic", column),
                 supervised,
-                train.pretrain_steps,
+                pretrain_steps,
                 seed=seed_from(seed),
                 **imitation,
             )
-            title = self._title("pretraining (blind-spot)" if blind else "pretraining", seed)
+            variant = f" for {column.family}" if column.pretrains_alone else " (blind-spot)" * blind
+            title = self._title(f"pretraining{variant}", seed)
             start = Train(self.experiment, title, supervised, data, train.pretrain_lr)
         kind = column.method.data or self.condition.train_on
         footage = self._dataset(kind, column) if kind in ("synthetic", "external") else camera
@@ -189,11 +208,9 @@ class Row:
             "test": {"split": "test"},
         }
         try:
-            data = serve(
-                self.experiment, footage, recipe, train.steps, seed=seed_from(seed, "tune"), **serving.get(kind, {})
-            )
+            data = serve(self.experiment, footage, recipe, steps, seed=seed_from(seed, "tune"), **serving.get(kind, {}))
             title = self._title(column.label, seed)
-            return Train(self.experiment, title, recipe, data, column.method.lr or train.lr, start)
+            return Train(self.experiment, title, recipe, data, column.method.lr or lr, start)
         except RawvidError as error:
             raise RawvidError(f"{column.name} cannot train here (--only can leave it out). {error}") from error
 

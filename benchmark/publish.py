@@ -6,6 +6,8 @@ from typing import Any
 
 from filelock import FileLock
 
+from rawvid.benchmark.cost_plot import CostPlot
+from rawvid.benchmark.drawings import Drawings
 from rawvid.benchmark.figures import Figures
 from rawvid.benchmark.plan import Cell, Plan, Row
 from rawvid.benchmark.report import as_html
@@ -21,7 +23,9 @@ from rawvid.stage import complete
 
 def publish(plan: Plan) -> Results:
     results, out = collect(plan), plan.experiment.out
-    drawings = [Figures(row, results["notice"]) for row in plan.rows]
+    drawings: list[Drawings] = [Figures(row, results["notice"]) for row in plan.rows]
+    if plan.experiment.cost_plot:
+        drawings.insert(0, CostPlot(plan.experiment.cache, results))
     complete(drawings)
     figures = {
         stage.folder / f"{stem}.png": caption for stage in drawings for stem, caption in stage.captions().items()
@@ -63,10 +67,8 @@ def _write_training(plan: Plan, row: Row, cell: Cell) -> None:
     write_tensors(
         experiment.out / "checkpoints" / f"{stem}.ckpt", read_checkpoint(training.checkpoint) | {"origin": origin}
     )
-    logs = {
-        stem: training,
-        f"{slug(row.name)}-pretraining{'-blind' * training.recipe.blind}-seed{cell.seed}": training.start,
-    }
+    variant = f"-{slug(cell.column.family)}" if cell.column.pretrains_alone else "-blind" * training.recipe.blind
+    logs = {stem: training, f"{slug(row.name)}-pretraining{variant}-seed{cell.seed}": training.start}
     for name, stage in logs.items():
         if isinstance(stage, Train):
             write(experiment.out / "logs" / f"{name}.csv", (stage.folder / "log.csv").read_bytes())

@@ -19,10 +19,10 @@ from rawvid.sensor.levels import keep_levels, quantise
 
 
 class Restorer:
-    def __init__(self, path: Path, plugins: Sequence[str]) -> None:
+    def __init__(self, path: Path, plugins: Sequence[str], half: torch.dtype | None = None) -> None:
         self.path, self.recipe = path, read_recipe(path, plugins)
         self._models = {self.recipe.cfa: load(path, plugins)}
-        self._plugins = plugins
+        self._plugins, self._half = plugins, half
 
     def pattern_for(self, recording: Recording) -> str | None:
         """Mosaics are shifted to the pattern that the network was trained on, if that is known."""
@@ -61,7 +61,14 @@ class Restorer:
         model, by_channel = self.model(cfa), self.recipe.channels != channels
         edges: Edges = "borrow" if isinstance(model.net, AlignedUNet) else "mirror"
         outputs = denoise_clip(
-            model, read, (length, *shape), edges, on_progress=on_progress, by_channel=by_channel, first=first
+            model,
+            read,
+            (length, *shape),
+            edges,
+            on_progress=on_progress,
+            by_channel=by_channel,
+            first=first,
+            half=self._half,
         )
         for index, output in enumerate(outputs, first):
             frame = output.numpy()[:, top:, left:]

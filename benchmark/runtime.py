@@ -16,7 +16,7 @@ import torch.distributed as dist
 
 from rawvid.benchmark.config import Launch, Precision
 
-HALF_TYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+_HALF_TYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 RENDEZVOUS = "RAWVID_RENDEZVOUS"
 SHARING = "RAWVID_LOCAL_WORKERS"
 """How many workers share this machine's cores, as each may see only its own GPU."""
@@ -44,6 +44,10 @@ def resolve_precision(precision: Precision) -> Literal["bf16-mixed", "16-mixed",
     if torch.cuda.is_available():
         return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
     return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32"
+
+
+def half_type(precision: Precision) -> torch.dtype | None:
+    return _HALF_TYPES.get(resolve_precision(precision))
 
 
 def world_size() -> int:

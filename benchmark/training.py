@@ -41,6 +41,7 @@ def serve(experiment: Experiment, footage: Footage, recipe: Recipe, steps: int, 
         "steps_per_epoch": steps,
         "noise_model": train.noise_model,
         "flow": train.flow,
+        "pixels": steps * train.batch * train.crop**2,
     }
     return footage.serving(model.objective.needs, **usual | settings)
 
@@ -186,7 +187,7 @@ class Train(Stage):
     def _trial(self, samples: int) -> tuple[Denoiser, Batch, torch.dtype | None]:
         model, feed, served = self._fresh_model().to(runtime.device()), self.data.feed, self.data.settings
         batch = made_up_batch(feed.needs, feed.window, self.recipe.channels, feed.cfa, served.crop, range(samples))
-        dtype = runtime.HALF_TYPES.get(runtime.resolve_precision(self.experiment.launch.precision))
+        dtype = runtime.half_type(self.experiment.launch.precision)
         return model, batch.to(runtime.device()), dtype
 
     def rehearse(self) -> None:

@@ -72,29 +72,36 @@ class FlatFieldFit(NoiseFit):
 
 
 class PonomarenkoFit(NoiseFit):
-    """For a real camera, from its noisy frames alone."""
+    """For a real camera, from its noisy frames alone.
+
+    The paper measures single frames, where fine texture counts as noise. `temporal` measures their differences.
+    """
 
     FRAMES_PER_CLIP = 8
 
-    def __init__(self, noisy: StoreStage, name: str) -> None:
-        super().__init__(noisy.cache, f"{name}: Ponomarenko noise fit", self.FRAMES_PER_CLIP, [noisy])
-        self.noisy = noisy
+    def __init__(self, noisy: StoreStage, name: str, temporal: bool = False) -> None:
+        self.noisy, self.temporal = noisy, temporal and min(noisy.lengths) > 1
+        settings = [self.FRAMES_PER_CLIP, "temporal"] if self.temporal else self.FRAMES_PER_CLIP
+        label = f"{name}: {'temporal' if self.temporal else 'Ponomarenko'} noise fit"
+        super().__init__(noisy.cache, label, settings, [noisy])
 
-    def _images(self, store: FrameStore) -> Iterator[Tensor]:
-        """Single planes (N, H, W). Small frames are pooled until they fill several bins."""
+    def _images(self, store: FrameStore) -> Iterator[tuple[Tensor, ...]]:
+        """Single planes (N, H, W), with the next frames' if temporal. Small frames are pooled to fill several bins."""
         for number, clip in enumerate(store.clips):
             self.report(0, number / len(store.clips))
             if min(clip.shape[2:]) < 2 * noise_fit.BLOCK:
                 raise RawvidError(f"{clip.name}: the frames are too small to measure noise in. Use 16x16 or more.")
-            frames = spread(clip.shape[0], self.FRAMES_PER_CLIP)
+            frames = spread(clip.shape[0] - self.temporal, self.FRAMES_PER_CLIP)
             pooled = -(-32 * noise_fit.BLOCKS_PER_BIN // (clip.shape[2] * clip.shape[3]))
             for start in range(0, len(frames), pooled):
-                yield from planes(store.read(number, frames[start : start + pooled]), clip.sensor.cfa).unbind(1)
+                firsts = frames[start : start + pooled]
+                stacks = (store.read(number, [first + later for first in firsts]) for later in range(1 + self.temporal))
+                yield from zip(*(planes(stack, clip.sensor.cfa).unbind(1) for stack in stacks), strict=True)
 
     def measure(self) -> np.ndarray:
         store = self.noisy.open()
         store.require_finite()
-        return noise_fit.unclipped(np.concatenate([noise_fit.ponomarenko(images) for images in self._images(store)]))
+        return noise_fit.unclipped(np.concatenate([noise_fit.ponomarenko(*images) for images in self._images(store)]))
 
     def noise_samples(self, a: float, b: float) -> tuple[str, Tensor]:
         store = self.noisy.open()

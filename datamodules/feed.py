@@ -6,6 +6,7 @@ from typing import Any
 
 from rawvid.batch import Batch, Needs, per_sample
 from rawvid.datamodules.calibration import NoiseFit, Range
+from rawvid.datamodules.motion import Motion
 from rawvid.datamodules.prepare import StoreStage
 from rawvid.datamodules.windows import Windows
 from rawvid.plugins import Plugin
@@ -25,7 +26,7 @@ class Feed:
     noise_model: Plugin[NoiseModel]
     synthetic: bool = False
     clean: StoreStage | None = None
-    motion: StoreStage | None = None
+    motion: Motion | None = None
     noise_fit: NoiseFit | None = None
     ranges: tuple[Range, Range] | None = None
     """Of the inputs, and of the camera that they should match."""
@@ -44,7 +45,9 @@ class Feed:
         inputs, clean, motion = (stage.open() if stage else None for stage in (self.inputs, self.clean, self.motion))
         assert inputs
         offsets, span = self.needs.frame_offsets(self.window), self.needs.span(self.window)
-        return Windows(inputs, clean, motion, offsets, span, self.cfa, crop, seed)
+        return Windows(
+            inputs, clean, motion, offsets, span, self.cfa, crop, seed, self.motion.stride if self.motion else 1
+        )
 
     def require_finite(self) -> None:
         for stage in filter(None, (self.inputs, self.clean)):

@@ -59,6 +59,8 @@ class Serving:
     match_range: bool = True
     noise_model: str | dict[str, Any] = "gaussian"
     flow: FlowMethod = "tvl1"
+    pixels: int | None = None
+    """How many the whole training reads, if known. It spares flow that would never be read."""
 
 
 def _leave_signals_to_the_trainer(_worker: int) -> None:
@@ -138,8 +140,8 @@ class Footage(LightningDataModule):
             self._stores[split, stream] = Prepare(self.storage.cache, label, streams, self.storage.size)
         return self._stores[split, stream]
 
-    def noise_fit(self, split: Split = "train") -> NoiseFit:
-        return PonomarenkoFit(self.store(split, "noisy"), self.name)
+    def noise_fit(self, split: Split = "train", temporal: bool = False) -> NoiseFit:
+        return PonomarenkoFit(self.store(split, "noisy"), self.name, temporal)
 
     def serving(self, needs: Needs, **settings: Any) -> Self:
         """A copy that serves `needs`, with any field of `Serving` changed."""
@@ -170,7 +172,7 @@ class Footage(LightningDataModule):
         inputs = self.store(split, "clean" if like else "noisy")
         motion = ranges = None
         if needs.flow_from is not None:
-            motion = Motion(inputs, self.name, needs.flow_from, span, settings.flow)
+            motion = Motion(inputs, self.name, needs.flow_from, span, settings.flow, settings.pixels)
         if like and settings.match_range:
             ranges = Range(inputs, self.name, noisy=False), Range(like.store("train", "noisy"), like.name, noisy=True)
         return Feed(
@@ -182,7 +184,7 @@ class Footage(LightningDataModule):
             synthetic=like is not None,
             clean=self.store(split, "clean") if needs.clean else None,
             motion=motion,
-            noise_fit=(like or self).noise_fit(split) if like or needs.noise_model else None,
+            noise_fit=(like or self).noise_fit(split, temporal=not like) if like or needs.noise_model else None,
             ranges=ranges,
         )
 

@@ -123,7 +123,7 @@ class REDSUnprocessed(Footage):
         camera = _Unprocess(name, self.colour_matrix, self.colours, self.noise.identity, self.noise.build())
         return Clip(name, Frames(files, sensor, camera), clean)
 
-    def noise_fit(self, split: Split = "train") -> NoiseFit:
+    def noise_fit(self, split: Split = "train", temporal: bool = False) -> NoiseFit:
         if not self.noise:
-            return super().noise_fit(split)
+            return super().noise_fit(split, temporal)
         return FlatFieldFit(self.storage.cache, self.name, self.noise.build(), self.noise.identity)

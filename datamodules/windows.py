@@ -26,6 +26,8 @@ class Windows(Dataset[dict[str, Any]]):
     cfa: str | None
     crop: int
     seed: int
+    stride: int = 1
+    """Between the frames that can be a sample's centre."""
 
     def __post_init__(self) -> None:
         for number, clip in enumerate(self.inputs.clips):
@@ -40,14 +42,14 @@ class Windows(Dataset[dict[str, Any]]):
         self._ends = np.cumsum([self._centres(clip.shape[0]) for clip in self.inputs.clips])
 
     def _centres(self, length: int) -> int:
-        return max(1, length - sum(self.span))
+        return max(1, -(-(length - sum(self.span)) // self.stride))
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         random = np.random.default_rng([self.seed, index])
         clip = int(self._ends.searchsorted(random.integers(self._ends[-1]), side="right"))
         info = self.inputs.clips[clip]
         entry = int(random.integers(self._centres(info.shape[0])))
-        frame = entry + self.span[0]
+        frame = entry * self.stride + self.span[0]
         flips = random.integers(2, size=2).tolist()
         parities = phase(info.sensor.cfa, self.cfa) if info.sensor.cfa and self.cfa else None
         spans = []

@@ -28,13 +28,15 @@ class Network(Protocol):
 class Objective(nn.Module):
     """A way to train a denoiser. It may own parameters, which are trained and saved with the network.
 
-    A constructor argument called `channels` receives the data's channel count; any other can be set from
-    YAML or the command line.
+    A constructor argument called `channels` receives the data's channel count, and `net_window` the network's
+    number of frames; any other can be set from YAML or the command line.
     """
 
     needs: Needs = Needs()
     assumes: tuple[Assumption, ...] = ()
     """Of the noise. `rawvid inspect` says which objectives the footage rules out."""
+    reach: int = 0
+    """How many pixels to each side `refine` looks."""
 
     def forward(self, net: Network, batch: Batch) -> dict[str, Tensor]:
         """Named scalar loss terms, already weighted. Each should be a mean over the batch."""
@@ -42,7 +44,11 @@ class Objective(nn.Module):
 
     def predict(self, net: Network, frames: Tensor) -> Tensor:
         """The denoised centre (B, C, H, W) of consecutive frames (B, net.window, C, H, W)."""
-        return net(frames)
+        return self.refine(net(frames), frames)
+
+    def refine(self, output: Tensor, frames: Tensor) -> Tensor:
+        """A last step on the network's `output` for `frames`. Unlike a new `predict`, it keeps streaming's speed."""
+        return output
 
     def explain(self, net: Network, frames: Tensor) -> dict[str, Tensor]:
         """Named signed maps (B, C, H, W) for the report, from the same input as `predict`."""

@@ -1,14 +1,16 @@
 """Recorrupted-to-recorrupted training (Pang et al., CVPR 2021), for Poisson-Gaussian noise."""
 
+from functools import partial
 from typing import Annotated
 
 import torch
-import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
 from rawvid.batch import Batch, Needs
 from rawvid.losses.objective import Network, Objective
+from rawvid.losses.weighting import noise_variance, weighted_l2
+from rawvid.sensor.noise import NoiseModel
 
 _MOST_COUNTS = 1000
 """Above this the binomial is as good as Gaussian, and slower to draw."""
@@ -30,6 +32,14 @@ def split(noisy: Tensor, a: float, b: float, alpha: float, generator: torch.Gene
     return noisy - moved / (1 - alpha), noisy + moved / alpha
 
 
+def unclip(noisy: Tensor, level: Tensor, noise: NoiseModel, generator: torch.Generator) -> Tensor:
+    """`noisy`, with each zero replaced by a draw of what the sensor cut off there, if the scene was at `level`."""
+    deviation, level = noise_variance(level, noise.a, noise.b).sqrt(), level.clamp(min=0)
+    chance = torch.empty_like(noisy).uniform_(generator=generator) * torch.special.ndtr(-level / deviation)
+    drawn = level + deviation * torch.special.ndtri(chance.clamp(min=1e-30))
+    return torch.where(noisy == 0, drawn.clamp(max=0), noisy)
+
+
 class Recorruption(Objective):
     """|| net(window with the centre frame's first view) - its second view ||^2.
 
@@ -42,12 +52,18 @@ class Recorruption(Objective):
     needs = Needs(noise_model=True)
     assumes = ("independent pixels", "unclipped noise")
 
-    def __init__(self, alpha: Annotated[float, Field(gt=0, lt=1)] = 0.5) -> None:
+    def __init__(self, alpha: Annotated[float, Field(gt=0, lt=1)] = 0.25) -> None:
         super().__init__()
         self.alpha = alpha
 
+    def _views(self, noise: NoiseModel, window: Tensor, generator: torch.Generator) -> Tensor:
+        noisy, clipped = window[len(window) // 2], window.min() == 0
+        whole = torch.where(clipped, unclip(noisy, window.mean(0), noise, generator), noisy)
+        first, second = split(whole, noise.a, noise.b, self.alpha, generator)
+        return torch.stack([torch.where(clipped, first.clamp(min=0), first), second])
+
     def forward(self, net: Network, batch: Batch) -> dict[str, Tensor]:
         noise, frames = batch.noise_model, batch.noisy.clone()
-        views = batch.random(batch.frame(0), lambda x, rng: torch.stack(split(x, noise.a, noise.b, self.alpha, rng)))
+        views = batch.random(batch.noisy, partial(self._views, noise))
         frames[:, net.window // 2] = views[:, 0]
-        return {"l2": F.mse_loss(net(frames), views[:, 1])}
+        return {"l2": weighted_l2(net(frames), views[:, 1], noise)}

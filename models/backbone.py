@@ -52,7 +52,7 @@ class Backbone(nn.Module):
     def stream(self, frames: Tensor, region: Region) -> Iterator[Tensor]:
         """Yield `region` of the output (C, h, w) for each whole window of `frames` (T, C, H, W).
 
-        Override this to share work between windows.
+        Override this to share work between windows, with the layers in `self.autocast()`.
         """
         for start in range(len(frames) - self.window + 1):
             yield self(frames[None, start : start + self.window])[0, :, region[0], region[1]]

@@ -40,8 +40,9 @@ class _Activate(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        gradient = _fold_sides(torch.ops.aten.leaky_relu_backward(gradient, ctx.saved_tensors[0], SLOPE, True))
-        gradient[..., :: gradient.shape[-1] - 1] = 0
+        # The gradient comes fresh from the one layer that follows, so it can be overwritten.
+        torch.ops.aten.leaky_relu_backward(gradient, ctx.saved_tensors[0], SLOPE, True, grad_input=gradient)
+        _fold_sides(gradient)[..., :: gradient.shape[-1] - 1] = 0
         return gradient
 
 
@@ -61,6 +62,18 @@ class _Frame(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         return None, *_fold_sides(gradient[:, :, ctx.rows :])[..., 1:-1].split(ctx.channels, 1)
+
+
+class _Unframe(torch.autograd.Function):
+    """Drop the side columns. A slice's own gradient would not be channels-last."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return x[..., 1:-1]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return F.pad(gradient.permute(0, 2, 3, 1), (0, 0, 1, 1)).contiguous().permute(0, 3, 1, 2)
 
 
 def _convolve_upsampled(framed: Tensor, weight: Tensor) -> Tensor:
@@ -89,7 +102,7 @@ class CausalBlock(nn.ModuleList):
             x = _Activate.apply(F.conv2d(x, of_parts, padding=(0, 1)).add_(upsampled))
         for convolution in convolutions:
             x = _Activate.apply(convolution(x))
-        return x[..., 1:-1]
+        return _Unframe.apply(x)
 
 
 def shift_down(x: Tensor) -> Tensor:

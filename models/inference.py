@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from rawvid.errors import RawvidError
 from rawvid.losses.objective import Objective
-from rawvid.models.backbone import Backbone, Region
+from rawvid.models.backbone import Region
 from rawvid.models.module import Denoiser
 
 Edges = Literal["mirror", "repeat", "borrow"]
@@ -34,35 +34,45 @@ def padded_indices(start: int, stop: int, length: int, edges: Edges = "mirror", 
 
 
 def predicts_plainly(objective: Objective) -> bool:
-    return type(objective).predict is Objective.predict
+    """Whether the network's output is the result, so that inference needs none of the objective's code."""
+    return type(objective).predict is Objective.predict and type(objective).refine is Objective.refine
 
 
-def with_margin(net: Backbone, frames: Tensor, region: Region) -> tuple[Tensor, Region]:
-    """The part of `frames` that `region`'s output depends on, and where `region` lies within it."""
-    if net.reach is None:
-        return frames, region
-    step = net.alignment
+def _grow(region: Region, reach: int, step: int, frames: Tensor) -> tuple[Region, Region]:
+    """`region` with a margin, from and to multiples of `step` within `frames`, and where `region` lies in that."""
     rows, columns = (
-        slice(max(0, (span.start - net.reach) // step * step), -(-(span.stop + net.reach) // step) * step)
-        for span in region
+        slice(max(0, (span.start - reach) // step * step), min(size, -(-(span.stop + reach) // step) * step))
+        for span, size in zip(region, frames.shape[-2:], strict=True)
     )
     within = (slice(s.start - m.start, s.stop - m.start) for s, m in zip(region, (rows, columns), strict=True))
-    return frames[..., rows, columns], (next(within), next(within))
+    return (rows, columns), (next(within), next(within))
+
+
+def with_margin(model: Denoiser, frames: Tensor, region: Region) -> tuple[Tensor, Region]:
+    """The part of `frames` that `region`'s output depends on, and where `region` lies within it."""
+    if model.net.reach is None:
+        return frames, region
+    (rows, columns), within = _grow(region, model.net.reach + model.objective.reach, model.net.alignment, frames)
+    return frames[..., rows, columns], within
 
 
 @torch.no_grad()
 def denoise_region(model: Denoiser, frames: Tensor, region: Region) -> Iterator[Tensor]:
     """`region` of the output (C, h, w), on the CPU, for each whole window of `frames` (T, C, H, W)."""
-    net = model.net
-    seen, within = with_margin(net, frames, region)
+    net, objective = model.net, model.objective
+    seen, within = with_margin(model, frames, region)
     seen = seen.to(model.device)
-    if predicts_plainly(model.objective):
-        outputs = net.stream(seen, within)
+    windows = (seen[None, start : start + net.window] for start in range(len(seen) - net.window + 1))
+    if type(objective).predict is Objective.predict:
+        needed, within = _grow(within, objective.reach, 2, seen)
+        outputs = (
+            objective.refine(output[None].float(), window[..., needed[0], needed[1]])
+            for output, window in zip(net.stream(seen, needed), windows, strict=True)
+        )
     else:
-        windows = (seen[None, start : start + net.window] for start in range(len(seen) - net.window + 1))
-        outputs = (model(window)[0, :, within[0], within[1]] for window in windows)
+        outputs = (model(window) for window in windows)
     for output in outputs:
-        yield output.float().cpu()
+        yield output[0, :, within[0], within[1]].float().cpu()
 
 
 def _tiles(size: int, most: int) -> list[slice]:
@@ -102,10 +112,12 @@ def denoise_clip(
     on_progress: Callable[[float], None] = lambda fraction: None,
     by_channel: bool = False,
     first: int = 0,
+    half: torch.dtype | None = None,
 ) -> Iterator[Tensor]:
     """Yield each denoised frame (C, H, W), from `first` on, of a clip of `shape` (T, C, H, W).
 
     `read` gives frames by number, a chunk at a time. `by_channel` runs a one-channel network on each channel.
+    `half` runs the network in mixed precision.
     """
     length, reach = shape[0], model.net.window // 2
     chunk = min(max(1, _CHUNK_VALUES // math.prod(shape[1:])), _CHUNK_FRAMES)
@@ -116,7 +128,10 @@ def denoise_clip(
             on_progress((start + count * fraction) / length)
 
         indices = padded_indices(start - reach, start + count + reach, length, edges, model.net.window)
-        yield from (output.clone() for output in denoise_windows(model, read(indices), tile, report, by_channel))
+        with model.net.computing_in(model.device.type, half):
+            outputs = denoise_windows(model, read(indices), tile, report, by_channel)
+        yield from (output.clone() for output in outputs)
+        del outputs  # before the next chunk is made
 
 
 def flops_per_pixel(model: Denoiser, channels: int, side: int = 64) -> float:

@@ -48,7 +48,7 @@ class Recipe:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             net = self.backbone.build(channels=self.channels, blind=self.blind, cfa=self.cfa)
-            return Denoiser(net, self.objective.build(channels=self.channels), **optimisation)
+            return Denoiser(net, self.objective.build(channels=self.channels, net_window=net.window), **optimisation)
 
 
 def write_tensors(path: Path, content: dict[str, Any]) -> None:

@@ -112,27 +112,28 @@ class UDVD(Backbone):
 
     def stream(self, frames: Tensor, region: Region) -> Iterator[Tensor]:
         """The first U-Net runs once per triple of frames, and each rotation only on what `region` sees."""
-        planes = self._pack(frames[None])
+        with self.autocast():
+            planes = self._pack(frames[None])
         cells = [slice(span.start // self.cell, -(-span.stop // self.cell)) for span in region]
+        rows, columns = (slice(s.start % self.cell, s.stop - s.start // self.cell * self.cell) for s in region)
         views = [_view(cells, turns) for turns in _TURNS]
         recent: list[deque[Tensor]] = [deque(maxlen=3) for _ in _TURNS]
+        # On a CPU, a band's features stay in the cache through the head's three layers.
+        band = _BAND_ROWS if frames.is_cpu else frames.shape[-2]
         for start in range(len(frames) - 2):
             triple = planes[:, start : start + 3].flatten(1, 2)
-            for turns, (seen, _) in enumerate(views):
-                recent[turns].append(self.first(_pad_and_turn(triple[..., seen[0], seen[1]], turns)))
-            if start < 2:
-                continue
-            features = [
-                _turn(self._offset(self.second(*recent[turns])), -turns)[..., wanted[0], wanted[1]]
-                for turns, (_, wanted) in enumerate(views)
-            ]
-            rows, columns = (
-                slice(span.start % self.cell, span.stop - span.start // self.cell * self.cell) for span in region
-            )
-            # On a CPU, a band's features stay in the cache through the head's three layers.
-            band = _BAND_ROWS if frames.is_cpu else frames.shape[-2]
-            bands = zip(*(x.split(band, -2) for x in features), strict=True)
-            yield torch.cat([self._merge(list(views)) for views in bands], -2)[0, :, rows, columns]
+            with self.autocast():
+                for turns, (seen, _) in enumerate(views):
+                    recent[turns].append(self.first(_pad_and_turn(triple[..., seen[0], seen[1]], turns)))
+                if start < 2:
+                    continue
+                features = [
+                    _turn(self._offset(self.second(*recent[turns])), -turns)[..., wanted[0], wanted[1]]
+                    for turns, (_, wanted) in enumerate(views)
+                ]
+                bands = zip(*(x.split(band, -2) for x in features), strict=True)
+                output = torch.cat([self._merge(list(parts)) for parts in bands], -2)
+            yield output[0, :, rows, columns]
 
     def _pack(self, frames: Tensor) -> Tensor:
         frames = _compute_type(frames)

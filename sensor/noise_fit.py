@@ -29,17 +29,20 @@ def _block_means(x: Tensor) -> Tensor:
     return F.avg_pool2d(F.avg_pool2d(x, (1, BLOCK), 1), (BLOCK, 1), 1).flatten()
 
 
-def ponomarenko(images: Tensor) -> np.ndarray:
+def ponomarenko(images: Tensor, following: Tensor | None = None) -> np.ndarray:
     """Noise points from images (N, H, W) of one colour plane: rows of intensity, variance and share clipped.
 
     Blocks are binned by mean. In each bin, those with the least low-frequency energy give the variance of
     their high frequencies (Colom and Buades, IPOL 2013). A pixel at the data's minimum or maximum counts as
     clipped, and blocks with one come last: clipping makes them look flat.
+
+    Given each image's `following` frame, it measures their difference, in which still texture cancels.
     """
     low, high = _dct_filters()
-    x = images[:, None].float()
-    means = _block_means(x)
-    clipped = _block_means(((x <= x.min()) | (x >= x.max())).float())
+    both = torch.stack([images] if following is None else [images, following], 1).float()
+    x = both if following is None else both.diff(dim=1) / 2**0.5
+    means = _block_means(both.mean(1, keepdim=True))
+    clipped = _block_means(((both <= both.min()) | (both >= both.max())).float().mean(1, keepdim=True))
     strips = (x[:, :, top : top + _STRIP + BLOCK - 1] for top in range(0, x.shape[2] - BLOCK + 1, _STRIP))
     energy = torch.cat([F.conv2d(strip, low).square_().sum(1) for strip in strips], 1)
     texture = energy.flatten() + clipped * (energy.max() + 1) * BLOCK**2

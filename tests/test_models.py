@@ -3,8 +3,8 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from perf.plain_udvd import PlainUDVD
 
+from perf.plain_udvd import PlainUDVD
 from rawvid import Objective
 from rawvid.models import inference
 from rawvid.models.authors import from_authors
@@ -37,7 +37,9 @@ def test_udvd_has_the_plain_networks_output_and_gradients(blind, packed):
     frames = torch.rand(2, 5, 3, 16, 16, dtype=torch.float64, requires_grad=True)
     torch.testing.assert_close(net(frames), plain(frames))
     weight = torch.randn_like(frames[:, 0])
-    torch.testing.assert_close(*(torch.autograd.grad(n(frames), [frames, *n.parameters()], weight) for n in (net, plain)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(n(frames), [frames, *n.parameters()], weight) for n in (net, plain))
+    )
     torch.testing.assert_close(net.still(frames[:, 0]), net(frames[:, [0] * 5]))
 
 
