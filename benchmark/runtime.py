@@ -81,13 +81,17 @@ def patient_group() -> Any:
     return dist.new_group(backend="gloo", timeout=timedelta(days=7))
 
 
-def prepare_process() -> None:
+def quieten() -> None:
     for name in ("lightning", "lightning.pytorch", "lightning.fabric", "tifffile", "imagecodecs"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", module=r"lightning\..*")
     warnings.filterwarnings(
         "ignore", message=r".*(find_unused_parameters|Grad strides do not match|lr_scheduler\.step)"
     )
+
+
+def prepare_process() -> None:
+    quieten()
     # fp32 means fp32: TF32's ten bits show in 50 dB scores.
     torch.backends.cudnn.allow_tf32 = False
     if platform.libc_ver()[0] == "glibc":

@@ -50,7 +50,7 @@ _SIDD_SCENES = {
 }
 _SIDD_NOISE = PoissonGaussian(0.001763896586, 1.23990196e-05)
 _SIDD_STEPS = 1023 - 64
-_CRVD_NOISE = {
+CRVD_NOISE = {
     1600: (3.513262, 11.917691),
     3200: (6.955588, 38.117816),
     6400: (13.486051, 130.818508),
@@ -143,18 +143,18 @@ def _crvd(root: Path, scale: Scale) -> None:
         return [_expose(x, "GBRG", (0.55, 1, 0.4), 0.45) for x in moving(photo, size, frames, speed, 2, random)]
 
     def record(name: str, clean: torch.Tensor, iso: int, generator: torch.Generator) -> None:
-        noisy = PoissonGaussian(*_CRVD_NOISE[iso])(clean * span, generator) + black
+        noisy = PoissonGaussian(*CRVD_NOISE[iso])(clean * span, generator) + black
         tifffile.imwrite(_new(root / "CRVD" / name), noisy.round().clamp(0, black + span).numpy().astype(np.uint16))
 
     for scene, photo in enumerate(CAMERA_PHOTOS, 1):
         random, generator = _randomness("outdoor", scene)
         for index, clean in enumerate(exposed(photo, scale.train_size, scale.train_frames, 1.2, random)):
-            for iso in _CRVD_NOISE:
+            for iso in CRVD_NOISE:
                 record(f"outdoor_raw_noisy/scene{scene}/iso{iso}/frame{index}.tiff", clean, iso, generator)
     for scene in range(1, 12):
         random, generator = _randomness("indoor", scene)
         for index, clean in enumerate(exposed(TEST_PHOTOS[scene % 4], scale.indoor_size, 7, 1.2, random), 1):
-            for iso in _CRVD_NOISE:
+            for iso in CRVD_NOISE:
                 stem = f"scene{scene}/ISO{iso}/frame{index}"
                 truth = _new(root / f"CRVD/indoor_raw_gt/{stem}_clean_and_slightly_denoised.tiff")
                 tifffile.imwrite(truth, (clean * span + black).numpy())

@@ -63,6 +63,6 @@ class PixelHead(nn.Module):
         surprise = (others - estimate) * usable
         shared = surprise.sum(1, keepdim=True).square() / usable.sum(1, keepdim=True).clamp(min=1)
         energies = torch.cat([change, texture, surprise.square(), shared], 1) / self.variance(estimate)
-        features = (0.5 + energies.clamp(min=0) / 2).log().movedim(1, -1)
+        features = (0.5 + energies.clamp(min=0) / 2).log().movedim(1, 4)
         logits = self.start + _GAIN * self.last(F.silu(self.hidden(2 * features)))
-        return logits.clamp(max=_LARGEST_LOGIT).movedim(-1, 1)
+        return logits.clamp(max=_LARGEST_LOGIT).movedim(4, 1)

@@ -43,14 +43,15 @@ def unclip(noisy: Tensor, level: Tensor, noise: NoiseModel, generator: torch.Gen
 class Recorruption(Objective):
     """|| net(window with the centre frame's first view) - its second view ||^2.
 
-    The other frames stay as they are, and inference is one plain pass. Any backbone will do.
+    The other frames stay as they are, and inference is one plain pass. Any backbone will do. Pixels weigh by their
+    noise, and those clipped at black are drawn again, lest the shadows be learnt too bright.
 
     Args:
         alpha: the share of the centre frame that is the target. Less is closer to inference, but a noisier target.
     """
 
     needs = Needs(noise_model=True)
-    assumes = ("independent pixels", "unclipped noise")
+    assumes = ("independent pixels",)
 
     def __init__(self, alpha: Annotated[float, Field(gt=0, lt=1)] = 0.25) -> None:
         super().__init__()

@@ -114,3 +114,12 @@ def test_the_comparison_runs_on_own_footage_and_ranks_it(kind, cache, capsys):
     best = max(results["rows"], key=lambda row: row["held_out_psnr"])
     assert f"| Own footage | 1 | {best['label']} |" in Path("out/table.md").read_text()
     assert "real footage, after pretraining on sample data" in capsys.readouterr().out
+
+
+def test_denoising_in_mixed_precision_differs_only_by_rounding():
+    noisy, clean = record(5)
+    exact, mixed = (
+        read(rawvid.denoise(save(noisy), precision, precision=precision, as_float=True, **CAMERA)["files"])
+        for precision in ("32", "bf16-mixed")
+    )
+    assert 0 < np.abs(mixed - exact).mean() < 0.05 * np.abs(exact - clean).mean()

@@ -20,7 +20,11 @@ RAW_METHODS = ["noisy", "temporal_mean", "gold", "noise_ablation", "supervised",
 
 @pytest.mark.parametrize("name", sorted(built_in("experiments").keys() - {"exp1", "exp2", "exp3", "table1", "own"}))
 def test_each_experiment_runs(smoke, sample, name):
-    changes = {"cvf-images": {"data": sample / "pictures"}, "table2": {"rows": "iso12800"}}
+    changes = {
+        "cvf-images": {"data": sample / "pictures"},
+        "table2": {"rows": "iso12800"},
+        "frontier": {"rows": "exp1"},
+    }
     results = smoke(name, **changes.get(name, {}))
     assert results == read_results("out")
     assert (results["format_version"], results["experiment"], results["sample_data"]) == (1, name, True)

@@ -67,3 +67,11 @@ def test_ponomarenko_recovers_a_on_real_frames(real_data, storage, a, b):
     complete(pending([fit]))
     print(fit.result()["a"] / a)
     assert fit.result()["a"] == pytest.approx(a, rel=0.1)
+
+
+def test_frame_differences_keep_still_texture_out_of_the_fit():
+    scene = torch.linspace(0.1, 0.8, 512) + 0.03 * torch.randn(1, 512, 512)
+    first, second = (HeteroscedasticGaussian(2e-3, 1e-4)(scene) for _ in range(2))
+    (a, b), (_, with_texture) = (fit_affine(unclipped(ponomarenko(first, x))) for x in (second, None))
+    assert a * 0.4 + b == pytest.approx(2e-3 * 0.4 + 1e-4, rel=0.07)
+    assert with_texture > 5e-4

@@ -9,6 +9,7 @@ from lightning.pytorch import Trainer
 from torch.utils.data import default_collate
 
 from rawvid import Needs
+from rawvid.datamodules import motion
 from rawvid.datamodules.reds import REDSUnprocessed
 from rawvid.datamodules.sidd_static import SIDDStatic
 from rawvid.datamodules.store import FrameStore, write_clip
@@ -85,3 +86,19 @@ def test_a_datamodule_works_in_a_users_own_trainer_with_any_workers(sample, stor
         return model.state_dict()
 
     torch.testing.assert_close(train(0), train(1), rtol=0, atol=0)
+
+
+def test_flow_for_some_frames_is_the_flow_of_those_frames(sample, storage, monkeypatch):
+    monkeypatch.setattr(motion, "_ALWAYS_AFFORDABLE", 1)
+    camera = SIDDStatic(sample, storage=storage)
+    needs = Needs(offsets=(-1, 0), flow_from=-1)
+    every, some = (camera.serving(needs, flow="dis", pixels=pixels) for pixels in (None, 30_000))
+    every.prepare_data(), some.prepare_data()
+    assert (every.feed.motion.lengths[0], some.feed.motion.lengths[0]) == (8, 3)
+    torch.testing.assert_close(some.feed.motion.open().read(0, range(3)), every.feed.motion.open().read(0, [0, 3, 6]))
+    windows, noisy = some.feed.windows(38, 0), camera.store("train", "noisy").open()
+    windows.inputs.read = lambda clip, frames, *spans: centres.add(frames[1]) or noisy.read(clip, frames, *spans)
+    centres = set()
+    for index in range(30):
+        windows[index]
+    assert centres == {1, 4, 7}

@@ -1,0 +1,74 @@
+"""What every measurement shares: its settings, its results, and fair timing."""
+
+import multiprocessing
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+
+from rawvid.benchmark import runtime
+
+T = TypeVar("T")
+
+
+class Figure(NamedTuple):
+    key: str
+    value: float | None
+    """None if this machine cannot measure it."""
+    meaning: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def verdict(self) -> str:
+        if self.value is None:
+            return "not measured"
+        if self.at_least is not None:
+            return f"{'met' if self.value >= self.at_least else 'MISSED'}: {self.at_least:g} or more"
+        if self.at_most is not None:
+            return f"{'met' if self.value <= self.at_most else 'MISSED'}: {self.at_most:g} or less"
+        return ""
+
+
+@dataclass
+class Bench:
+    scratch: Path
+    clips: Path | None
+    rounds: int
+    minutes: float
+    baseline_rates: list[float]
+    smoke: bool
+
+    def size(self, usual: T, smoke: T) -> T:
+        return smoke if self.smoke else usual
+
+    @cached_property
+    def _elsewhere(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), runtime.quieten)
+
+    def plainly(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call it in a process with PyTorch's and the allocator's defaults, which rawvid changes in this one."""
+        return self._elsewhere.submit(function, *arguments).result()
+
+    def alternate(self, sides: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+        """Each side's median. They take turns, so that a machine's drift falls on all alike."""
+        rounds = [{name: side() for name, side in sides.items()} for _ in range(self.rounds)]
+        return {name: median(turn[name] for turn in rounds) for name in sides}
+
+
+def clock() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def seconds(function: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+    start = clock()
+    function(*arguments, **options)
+    return clock() - start

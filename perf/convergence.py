@@ -1,0 +1,91 @@
+"""Wall time to the PSNR that the plain baseline has at the end of its budget, on clips that neither trained on."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import torch
+
+from perf.bench import Bench, Figure, seconds
+from perf.clips import write_datasets
+from perf.sides import BATCH, Side, fit
+from rawvid.batch import Needs
+from rawvid.benchmark import runtime
+from rawvid.datamodules.crvd import SENSOR
+from rawvid.datamodules.footage import Footage, Storage
+from rawvid.datamodules.prepare import centre
+from rawvid.datamodules.reds import REDSUnprocessed
+from rawvid.datamodules.sample import CRVD_NOISE, NOTICE, Sample
+from rawvid.sensor.metrics import psnr
+from rawvid.stage import complete
+
+_ISO = 12800
+_FIRST_BUDGET, _BUDGET_GROWTH = 1 / 32, 2 ** (1 / 3)
+"""Our steps start at this share of the baseline's. The rate decays over a run, so each budget is a fresh run."""
+
+
+@dataclass(frozen=True)
+class Task:
+    root: Path
+    cache: Path
+    crop: int
+
+    def _camera(self) -> Footage:
+        (a, b), span = CRVD_NOISE[_ISO], SENSOR.white - SENSOR.black
+        noise = {"class": "poisson_gaussian", "a": a / span, "b": b / span**2}
+        return REDSUnprocessed(self.root, noise, storage=Storage(self.cache))
+
+    def test_windows(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each test sequence's first five noisy frames, and the clean centre. Squares spare the baseline padding."""
+        complete(stages := [self._camera().store("test", stream) for stream in ("noisy", "clean")])
+        noisy, clean = (stage.open() for stage in stages)
+        size, clips = noisy.clips[0].shape[2:], range(len(noisy.clips))
+        square = [centre(length, min(size) // 4 * 4) for length in size]
+        windows = torch.stack([noisy.read(clip, range(5), *square) for clip in clips])
+        return windows, torch.cat([clean.read(clip, [2], *square) for clip in clips])
+
+    def attempt(self, side: Side, steps: int, seed: int) -> tuple[float, float]:
+        """The seconds that a whole training takes, with loading, and its PSNR."""
+        model, camera = side.build(seed), self._camera()
+        fresh_noise = {"like": camera, "match_range": False, "noise_model": "poisson_gaussian"}
+        data = camera.serving(Needs(clean=True), crop=self.crop, batch=BATCH, seed=seed, **fresh_noise)
+        data.prepare_data()
+        taken = seconds(fit, model, data, steps, side.precision)
+        (windows, clean), model = self.test_windows(), model.eval().to(runtime.device())
+        with torch.no_grad():
+            outputs = torch.cat([model(window[None].to(model.device)).cpu() for window in windows])
+        return taken, psnr(outputs.clamp(0, 1), clean).nan_to_num().mean().item()
+
+
+def prepare(bench: Bench) -> Task:
+    cache, root = bench.scratch / "cache", bench.scratch / "clips"
+    if bench.clips:
+        write_datasets(bench.clips, root)
+    else:
+        complete([sample := Sample(cache, "reds", bench.size("normal", "tiny"))])
+        root = sample.folder / "data"
+    return Task(root, cache, bench.size(32, 16))
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
+    task, origin = prepare(bench), "real clips with synthetic noise" if bench.clips else NOTICE
+    windows, clean = task.test_windows()
+    yield Figure("noisy_psnr", psnr(windows[:, 2].clamp(0, 1), clean).mean().item(), f"dB; {origin}")
+    step = bench.plainly(Side(bench.baseline_rates[0], "32").step_seconds, task.crop, bench.size(30, 2))
+    plain_steps = math.ceil(60 * bench.minutes / step)
+    runs = {rate: bench.plainly(task.attempt, Side(rate, "32"), plain_steps, 0) for rate in bench.baseline_rates}
+    rate = max(runs, key=lambda rate: runs[rate][1])
+    plain, target = runs[rate]
+    yield Figure("baseline_psnr", target, f"dB after {plain:.0f} s: {plain_steps} steps of Adam at {rate:g}")
+    budget, ours = max(1, _FIRST_BUDGET * plain_steps), 0.0
+    while ours < plain:
+        attempts = [task.attempt(Side(), round(budget), seed) for seed in range(bench.rounds)]
+        ours, reached = map(median, zip(*attempts, strict=True))
+        if reached >= target:
+            meaning = f"times as fast: {reached:.2f} dB after {ours:.1f} s, {round(budget)} steps; {origin}"
+            yield Figure("time_to_psnr", plain / ours, meaning, 20)
+            return
+        budget *= _BUDGET_GROWTH
+    yield Figure("time_to_psnr", 0, "the baseline's PSNR was not reached in the baseline's time", 20)
