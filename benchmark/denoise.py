@@ -25,7 +25,7 @@ from rawvid.datamodules.recordings import Recording, find_recordings
 from rawvid.errors import RawvidError, reading
 from rawvid.files import digest, file_digest, replacing, write
 from rawvid.models.recipe import locate
-from rawvid.sensor.render import brightening, grey_world, render
+from rawvid.sensor.render import brightening, render, white_balance
 
 Frames = Callable[[int], Iterator[np.ndarray]]
 """A clip's denoised frames from the given one on."""
@@ -68,7 +68,7 @@ def _write_preview(recording: Recording, targets: list[Target], path: Path) -> N
     pair = recording.frames.decode(middle), np.atleast_3d(written).transpose(2, 0, 1)
     before, after = (torch.from_numpy(sensor.normalise(values)) for values in pair)
     exposure = brightening(after) if sensor.channels == 1 else 1
-    gains = sensor.white_balance or (grey_world(after, sensor.cfa) if sensor.cfa else (1, 1, 1))
+    gains = white_balance(sensor, after)
     picture = np.hstack([render(frame * exposure, sensor.cfa, gains) for frame in (before, after)])
     write(path, bytes(imagecodecs.jpeg8_encode(np.ascontiguousarray(picture), level=95)))
 

@@ -15,7 +15,7 @@ from rawvid.benchmark.training import Train
 from rawvid.datamodules.frames import Split
 from rawvid.datamodules.prepare import centre
 from rawvid.files import slug
-from rawvid.sensor.render import brightening, grey_world, render
+from rawvid.sensor.render import brightening, render, white_balance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -71,8 +71,7 @@ class Figures(Drawings):
         clip, store = self.row.previewed[split][part], cells[0].previews[split].inputs.open()
         info = store.clips[clip]
         where = [info.shape[0] // 2], centre(info.shape[2], Preview.SIDE), centre(info.shape[3], Preview.SIDE)
-        cfa, gains = info.sensor.cfa, info.sensor.white_balance
-        gains = gains or (grey_world(store.read(clip, where[0])[0], cfa) if cfa else (1, 1, 1))
+        cfa, gains = info.sensor.cfa, white_balance(info.sensor, store.read(clip, where[0])[0])
         shown = [(cell.column.label, *cell.previews[split].result(part)) for cell in cells]
         if self.truth and split == "test":
             shown.append(("Ground truth", self.truth.open().read(clip, *where)[0], {}))

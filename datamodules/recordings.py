@@ -1,6 +1,6 @@
 """Finding a user's own clips."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -115,11 +115,11 @@ def find_recordings(path: Path, given: Camera) -> list[Recording]:
                 "A folder's frames are one clip: put each size in a folder of its own."
             )
         clips[key].append(file)
-    places = [place for place, _ in clips]
+    places = Counter(place for place, _ in clips)
     return [
         _recording(
             (place.relative_to(root).as_posix() if place != root else root.resolve().name)
-            + (f" ({kind.__name__})" if places.count(place) > 1 else ""),
+            + (f" ({kind.__name__})" if places[place] > 1 else ""),
             files,
             cameras[files[0].parent],
         )

@@ -6,11 +6,14 @@ from torch import Tensor
 
 from rawvid.sensor.bayer import colour_masks, mosaic
 from rawvid.sensor.demosaic import malvar
+from rawvid.sensor.description import Sensor
 
 
-def grey_world(raw: Tensor, cfa: str) -> tuple[float, float, float]:
-    """Gains that give the colours of a normalised mosaic (1, H, W) equal means."""
-    red, green, blue = (max(raw[0][sites].mean().item(), 1e-6) for sites in colour_masks(cfa, raw))
+def white_balance(sensor: Sensor, raw: Tensor) -> tuple[float, float, float]:
+    """The camera's gains, or else those that give the colours of a normalised mosaic (1, H, W) equal means."""
+    if sensor.white_balance or not sensor.cfa:
+        return sensor.white_balance or (1, 1, 1)
+    red, green, blue = (max(raw[0][sites].mean().item(), 1e-6) for sites in colour_masks(sensor.cfa, raw))
     return green / red, 1.0, green / blue
 
 
