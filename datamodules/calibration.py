@@ -29,6 +29,7 @@ class NoiseFit(Stage):
     """Fits variance = a * intensity + b on normalised values, and keeps the evidence for the report."""
 
     kind = "noise"
+    temporal = False
 
     @abstractmethod
     def measure(self) -> np.ndarray:
@@ -40,7 +41,7 @@ class NoiseFit(Stage):
 
     def run(self, part: int) -> None:
         points = self.measure()
-        a, b = noise_fit.fit_affine(points)
+        a, b = noise_fit.fit_affine(points, relative=self.temporal)
         source, samples = self.noise_samples(a, b)
         counts, edges = np.histogram(samples.numpy(), _HISTOGRAM_BINS, (-_HISTOGRAM_SIGMAS, _HISTOGRAM_SIGMAS))
         histogram = {
@@ -74,14 +75,15 @@ class FlatFieldFit(NoiseFit):
 class PonomarenkoFit(NoiseFit):
     """For a real camera, from its noisy frames alone.
 
-    The paper measures single frames, where fine texture counts as noise. `temporal` measures their differences.
+    The paper measures single frames, where fine texture counts as noise. `temporal` measures their differences,
+    and fits relative errors.
     """
 
     FRAMES_PER_CLIP = 8
 
     def __init__(self, noisy: StoreStage, name: str, temporal: bool = False) -> None:
         self.noisy, self.temporal = noisy, temporal and min(noisy.lengths) > 1
-        settings = [self.FRAMES_PER_CLIP, "temporal"] if self.temporal else self.FRAMES_PER_CLIP
+        settings = [self.FRAMES_PER_CLIP, "differences"] if self.temporal else self.FRAMES_PER_CLIP
         label = f"{name}: {'temporal' if self.temporal else 'Ponomarenko'} noise fit"
         super().__init__(noisy.cache, label, settings, [noisy])
 

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Annotated
 
 import torch
+import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
@@ -43,19 +44,20 @@ def unclip(noisy: Tensor, level: Tensor, noise: NoiseModel, generator: torch.Gen
 class Recorruption(Objective):
     """|| net(window with the centre frame's first view) - its second view ||^2.
 
-    The other frames stay as they are, and inference is one plain pass. Any backbone will do. Pixels weigh by their
-    noise, and those clipped at black are drawn again, lest the shadows be learnt too bright.
+    The other frames stay as they are, and inference is one plain pass. Any backbone will do.
+    Pixels clipped at black are drawn again, lest the shadows be learnt too bright.
 
     Args:
         alpha: the share of the centre frame that is the target. Less is closer to inference, but a noisier target.
+        weighted: weigh each pixel by its noise. That favours the shadows.
     """
 
     needs = Needs(noise_model=True)
     assumes = ("independent pixels",)
 
-    def __init__(self, alpha: Annotated[float, Field(gt=0, lt=1)] = 0.25) -> None:
+    def __init__(self, alpha: Annotated[float, Field(gt=0, lt=1)] = 0.25, weighted: bool = True) -> None:
         super().__init__()
-        self.alpha = alpha
+        self.alpha, self.weighted = alpha, weighted
 
     def _views(self, noise: NoiseModel, window: Tensor, generator: torch.Generator) -> Tensor:
         noisy, clipped = window[len(window) // 2], window.min() == 0
@@ -67,4 +69,5 @@ class Recorruption(Objective):
         noise, frames = batch.noise_model, batch.noisy.clone()
         views = batch.random(batch.noisy, partial(self._views, noise))
         frames[:, net.window // 2] = views[:, 0]
-        return {"l2": weighted_l2(net(frames), views[:, 1], noise)}
+        output, target = net(frames), views[:, 1]
+        return {"l2": weighted_l2(output, target, noise) if self.weighted else F.mse_loss(output, target)}

@@ -61,7 +61,7 @@ class PoissonTukey(NoiseModel):
         gain: DN per electron.
         ratio: the frame is exposed this many times less, then scaled back.
         shape: Tukey's lambda for the read noise; the lower, the heavier the tails.
-        row_noise: one Gaussian offset for each row.
+        row_noise: one Gaussian offset for each row, this many times as strong as calibrated.
         quantisation: uniform noise of one DN.
         colour_bias: a constant offset for each Bayer plane.
     """
@@ -69,7 +69,7 @@ class PoissonTukey(NoiseModel):
     gain: Annotated[float, Field(gt=0)] = 8.0
     ratio: Annotated[float, Field(gt=0)] = 200.0
     shape: Annotated[float, Field(gt=-0.5, lt=0)] = -0.171429
-    row_noise: bool = False
+    row_noise: bool | Annotated[float, Field(ge=0, le=1000)] = False
     quantisation: bool = False
     colour_bias: bool = False
 
@@ -79,11 +79,11 @@ class PoissonTukey(NoiseModel):
     def __post_init__(self) -> None:
         self.dn = self.ratio / self.FULL_SCALE
         self.read_scale = self.dn * math.exp(0.4773896839 * math.log(self.gain) - 0.0904449967)
-        self.row_std = self.dn * math.exp(0.4482921963 * math.log(self.gain) - 1.7977103277)
+        self.row_std = self.row_noise * self.dn * math.exp(0.4482921963 * math.log(self.gain) - 1.7977103277)
         shape = self.shape
         tukey = 2 / shape**2 * (1 / (1 + 2 * shape) - math.gamma(shape + 1) ** 2 / math.gamma(2 * shape + 2))
         self.a = self.gain * self.dn
-        self.b = self.read_scale**2 * tukey + self.row_noise * self.row_std**2 + self.quantisation * self.dn**2 / 12
+        self.b = self.read_scale**2 * tukey + self.row_std**2 + self.quantisation * self.dn**2 / 12
 
     def __call__(self, clean: Tensor, generator: torch.Generator | None = None) -> Tensor:
         # Half a step keeps the quantile off 0, where it is infinite; the sign supplies the other tail.

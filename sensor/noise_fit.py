@@ -13,6 +13,8 @@ BLOCKS_PER_BIN = 42_000
 _FLATTEST = 0.005
 _FEWEST_KEPT = 64
 """The median of so few squares would fall short of their mean."""
+_LEAST_SHARE = 0.05
+"""Of the median variance: no point weighs more than one there, lest a noiseless border decide the line."""
 _MOST_CLIPPED = 0.01
 _STRIP = 128
 
@@ -75,8 +77,13 @@ def flat_fields(noise: NoiseModel, levels: int = 64, size: int = 512) -> np.ndar
     return np.array(points)
 
 
-def fit_affine(points: np.ndarray) -> tuple[float, float]:
-    """The least-squares `a` and `b` of variance = a * intensity + b, with `a` not negative."""
+def fit_affine(points: np.ndarray, relative: bool = True) -> tuple[float, float]:
+    """The least-squares `a` and `b` of variance = a * intensity + b, with `a` not negative.
+
+    Unless the errors count `relative` to the variance, texture in the highlights tilts the line through the shadows.
+    """
     intensity, variance = points.T
-    a = max(float(np.polyfit(intensity, variance, 1)[0]), 0.0) if np.ptp(intensity) > 0 else 0.0
-    return a, float(np.mean(variance - a * intensity))
+    least = max(_LEAST_SHARE * float(np.median(variance)), 1e-30)
+    weights = 1 / np.maximum(variance, least) if relative else np.ones_like(variance)
+    a = max(float(np.polyfit(intensity, variance, 1, w=weights)[0]), 0.0) if np.ptp(intensity) > 0 else 0.0
+    return a, float(np.average(variance - a * intensity, weights=weights**2))

@@ -75,3 +75,9 @@ def test_frame_differences_keep_still_texture_out_of_the_fit():
     (a, b), (_, with_texture) = (fit_affine(unclipped(ponomarenko(first, x))) for x in (second, None))
     assert a * 0.4 + b == pytest.approx(2e-3 * 0.4 + 1e-4, rel=0.07)
     assert with_texture > 5e-4
+
+
+def test_texture_in_the_highlights_does_not_spoil_the_fit_in_the_shadows():
+    levels = np.linspace(0, 1, 40) ** 2
+    a, b = fit_affine(np.column_stack([levels, (7e-3 * levels + 3e-5) * np.where(levels > 0.7, 2, 1)]))
+    assert a * 0.005 + b == pytest.approx(7e-3 * 0.005 + 3e-5, rel=0.1)

@@ -4,5 +4,5 @@ conditions:
 subset: {clips: 12, frames: 12, size: 1024}
 train: {steps: 1500, batch: 2, crop: 128, lr: 6e-4, flow: dis}
 methods:
-  recorruption: {objective: recorruption}
+  recorruption: {objective: {class: recorruption, weighted: false}} # weights cost PSNR in daylight footage
   mf2f: {objective: {class: mf2f, norm: l2}}
