@@ -73,8 +73,10 @@ class Method(Section):
     def _one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.objective, self.floor, self.checkpoint, self.outputs)) != 1:
             raise ValueError("give exactly one of objective, floor, checkpoint and outputs")
-        if self.teacher and (not self.objective or self.after or self.data not in (None, "real", "renoised")):
-            raise ValueError("a `teacher` needs an objective, no `after`, and `data` of real or renoised")
+        if (self.teacher or self.backbone or self.budget > 1) and not self.objective:
+            raise ValueError("`teacher`, `backbone` and `budget` are for a method with an objective")
+        if self.teacher and (self.after or self.data not in (None, "real", "renoised")):
+            raise ValueError("a `teacher` needs no `after`, and `data` of real or renoised")
         return self
 
 

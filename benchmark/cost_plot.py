@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from rawvid.benchmark.drawings import Drawing, Drawings, grid
 from rawvid.benchmark.tables import Results, grouped, mean_and_spread
 
-_MARKERS = "osD^vP<>X*"
+_MARKERS = "osD^vP<>X*h"
+"""One more than there are colours, so that pairs of the two do not repeat."""
 
 
 class Point(NamedTuple):

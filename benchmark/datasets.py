@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rawvid.benchmark.config import Experiment
+from rawvid.datamodules.calibration import NoiseFit
 from rawvid.datamodules.footage import Footage, Storage
 from rawvid.datamodules.frames import Clip, Split, Stream
 from rawvid.datamodules.prepare import StoreStage
@@ -84,3 +85,6 @@ class Taught(Footage):
 
     def store(self, split: Split, stream: Stream) -> StoreStage:
         return self.outputs if (split, stream) == ("train", "clean") else self.camera.store(split, stream)
+
+    def noise_fit(self, split: Split = "train", temporal: bool = False) -> NoiseFit:
+        return self.camera.noise_fit(split, temporal)

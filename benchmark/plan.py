@@ -107,14 +107,27 @@ class Row:
     def _earlier(self, column: Column, key: str, seed: int, chain: tuple[str, ...]) -> Cell:
         """The method that this one's setting `key` names."""
         name = getattr(column.method, key)
-        if name not in self.experiment.methods or name in chain:
+        if name not in (known := self.experiment.methods):
+            raise RawvidError(f"methods.{column.family}.{key}: there is no method '{name}'. {suggest(name, known)}")
+        if name in chain:
             raise RawvidError(f"methods.{column.family}.{key}: '{name}' must be another, earlier method.")
         return self._cell(unfold(self.experiment, name)[0], seed, (*chain, name))
 
     def _taught(self, column: Column, teacher: Cell) -> Footage:
+        channels = self.camera.sensor("test").channels
         if teacher.before or teacher.column.method.outputs:
             raise RawvidError(
                 f"methods.{column.family}.teacher: '{teacher.column.name}' denoises only the test frames. Name another."
+            )
+        if len(unfold(self.experiment, teacher.column.family)) > 1:
+            raise RawvidError(
+                f"methods.{column.family}.teacher: '{teacher.column.family}' has several columns. Give its arguments "
+                f"one value each, or leave {column.family} out with --only."
+            )
+        if not (column.objective and column.objective.build(channels=channels).needs.clean):
+            raise RawvidError(
+                f"methods.{column.family}.objective: reads no clean frames, so it cannot learn from a teacher. "
+                "Use `supervised`."
             )
         title, frames = self._title(teacher.column.label, teacher.seed), self.camera.store("train", "noisy")
         return Taught(self.camera, Denoise(f"{title}, train", teacher.source, frames, self.protocol))

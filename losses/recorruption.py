@@ -21,6 +21,7 @@ def split(noisy: Tensor, a: float, b: float, alpha: float, generator: torch.Gene
     """Two uncorrelated views with the mean of `noisy`, whose variance is a * mean + b.
 
     The second gets a share `alpha` of the photons. That is exact for pure Poisson and for pure Gaussian noise.
+    With both, below a photon a pixel, values under zero make it move too much, and the views anticorrelate.
     """
     counts = torch.zeros_like(noisy)
     if a > 1 / _MOST_COUNTS**2:

@@ -16,7 +16,7 @@ def noise_variance(estimate: Tensor, a: Tensor | float, b: Tensor | float) -> Te
 def weighted_l2(output: Tensor, target: Tensor, noise: NoiseModel) -> Tensor:
     """The squared error over the noise's variance, so that the highlights' noise does not drown the gradient.
 
-    The weight comes from the output, so it is as independent of the target's noise as that is.
+    The weight comes from the output's local mean. Weighing by the noisy target would favour its dark draws.
     """
     level = F.avg_pool2d(output.detach(), 5, 1, 2, count_include_pad=False)
     return ((output - target).square() / noise_variance(level, noise.a, noise.b)).mean()

@@ -11,7 +11,7 @@ _HEADLINE = ["steps", "inference", "convergence"]
 _SECTIONS = [*_HEADLINE, "objectives", "data", "interfaces", "gpu"]
 
 
-def _positive(text: str) -> float:
+def positive_number(text: str) -> float:
     if not 0 < (value := float(text)) < float("inf"):
         raise argparse.ArgumentTypeError(f"{text} is not a positive number")
     return value
@@ -31,8 +31,15 @@ def _parser() -> argparse.ArgumentParser:
         help="folders of clean PNG frames for time_to_psnr; default: $RAWVID_TEST_DATA, or the sample",
     )
     add("--rounds", type=int, choices=range(1, 26), default=3, metavar="N", help="turns for each median; default: 3")
-    add("--minutes", type=_positive, default=8, metavar="M", help="the baseline's training; default: 8")
-    add("--baseline-lr", type=_positive, nargs="+", default=[1e-3], metavar="LR", help="Adam's; the best one counts")
+    add("--minutes", type=positive_number, default=8, metavar="M", help="the baseline's training; default: 8")
+    add(
+        "--baseline-lr",
+        type=positive_number,
+        nargs="+",
+        default=[1e-3],
+        metavar="LR",
+        help="Adam's; the best one counts",
+    )
     add("--smoke", action="store_true", help="tiny inputs: checks that it runs, and measures nothing real")
     return parser
 
@@ -43,6 +50,7 @@ def _measure(arguments: argparse.Namespace) -> None:
     from perf.bench import Bench
     from perf.clips import find_clips
     from rawvid.benchmark import runtime
+    from rawvid.errors import RawvidError
     from rawvid.files import write_json
 
     runtime.prepare_process()
@@ -54,6 +62,10 @@ def _measure(arguments: argparse.Namespace) -> None:
     meanings: dict[str, str] = {}
     report: dict[str, object] = {"hardware": runtime.hardware(), "torch": torch.__version__, "precision": precision}
     report |= {"smoke": arguments.smoke, "sample_data": not arguments.clips, "meanings": meanings}
+    if arguments.json:
+        if arguments.json.is_dir():
+            raise RawvidError(f"{arguments.json}: is a folder. Give --json a file's name.")
+        write_json(arguments.json, report)
     with TemporaryDirectory(prefix="rawvid-perf-") as scratch:
         settings = arguments.clips, arguments.rounds, arguments.minutes, arguments.baseline_lr, arguments.smoke
         bench = Bench(Path(scratch), *settings)

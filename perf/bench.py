@@ -36,6 +36,11 @@ class Figure(NamedTuple):
         return ""
 
 
+def _prepare_plainly() -> None:
+    runtime.quieten()
+    torch.backends.cudnn.allow_tf32 = False  # as on our side
+
+
 @dataclass
 class Bench:
     scratch: Path
@@ -50,10 +55,10 @@ class Bench:
 
     @cached_property
     def _elsewhere(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), runtime.quieten)
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare_plainly)
 
     def plainly(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Call it in a process with PyTorch's and the allocator's defaults, which rawvid changes in this one."""
+        """Call it in a process with the allocator's defaults, which rawvid changes in this one."""
         return self._elsewhere.submit(function, *arguments).result()
 
     def alternate(self, sides: Mapping[str, Callable[[], float]]) -> dict[str, float]:

@@ -22,6 +22,8 @@ _SPLITS = {"train": (4, 16), "val": (2, 8)}
 
 def find_clips(folder: Path) -> list[list[Path]]:
     """Each folder of PNG frames that are large enough, the longest first."""
+    if not folder.is_dir():
+        raise RawvidError(f"{folder}: there is no such folder. Check the path.")
     folders = (sorted(parent.glob("*.png")) for parent in sorted({path.parent for path in folder.rglob("*.png")}))
     clips = [files for files in folders if len(files) >= _FEWEST_FRAMES and all(path.stem.isdigit() for path in files)]
     clips = [files for files in clips if min(np.subtract(read_rgb(files[0]).shape[:2], (_ROWS, _COLUMNS))) >= 0]

@@ -72,19 +72,24 @@ def prepare(bench: Bench) -> Task:
 def measure(bench: Bench) -> Iterator[Figure]:
     task, origin = prepare(bench), "real clips with synthetic noise" if bench.clips else NOTICE
     windows, clean = task.test_windows()
-    yield Figure("noisy_psnr", psnr(windows[:, 2].clamp(0, 1), clean).mean().item(), f"dB; {origin}")
+    noisy = psnr(windows[:, 2].clamp(0, 1), clean).mean().item()
+    yield Figure("noisy_psnr", noisy, f"dB; {origin}")
     step = bench.plainly(Side(bench.baseline_rates[0], "32").step_seconds, task.crop, bench.size(30, 2))
-    plain_steps = math.ceil(60 * bench.minutes / step)
+    plain_steps = bench.size(math.ceil(60 * bench.minutes / step), 8)
     runs = {rate: bench.plainly(task.attempt, Side(rate, "32"), plain_steps, 0) for rate in bench.baseline_rates}
     rate = max(runs, key=lambda rate: runs[rate][1])
     plain, target = runs[rate]
     yield Figure("baseline_psnr", target, f"dB after {plain:.0f} s: {plain_steps} steps of Adam at {rate:g}")
-    budget, ours = max(1, _FIRST_BUDGET * plain_steps), 0.0
+    if target <= noisy:
+        origin += "; the baseline is no better than the noisy input, so this says little"
+    budget = first = max(1, _FIRST_BUDGET * plain_steps)
+    ours = 0.0
     while ours < plain:
         attempts = [task.attempt(Side(), round(budget), seed) for seed in range(bench.rounds)]
         ours, reached = map(median, zip(*attempts, strict=True))
         if reached >= target:
-            meaning = f"times as fast: {reached:.2f} dB after {ours:.1f} s, {round(budget)} steps; {origin}"
+            bound = " or more" * (budget == first)
+            meaning = f"times as fast{bound}: {reached:.2f} dB after {ours:.1f} s, {round(budget)} steps; {origin}"
             yield Figure("time_to_psnr", plain / ours, meaning, 20)
             return
         budget *= _BUDGET_GROWTH

@@ -25,7 +25,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     for name in _MODES:
         yield Figure(name, times["eager"] / times[name], f"times as fast as eager steps of {times['eager']:.4f} s")
     clip, half = torch.rand(bench.size((48, 1, 1080, 1920), (5, 1, 24, 40))), runtime.half_type("auto")
-    for name, net, goal in (("udvd", UDVD(packed=True), None), ("student", PlainUNet(width=24), 120)):
+    for name, net, goal in (("packed_udvd", UDVD(packed=True), None), ("student", PlainUNet(width=24), 120)):
         model = Denoiser(net, Objective()).eval().to(runtime.device())
         taken = bench.alternate({name: partial(seconds, stream, model, clip, half)})[name]
         yield Figure(f"fps_{name}", len(clip) / taken, "1080p raw frames a second, from and to host memory", goal)

@@ -86,4 +86,8 @@ def fit_affine(points: np.ndarray, relative: bool = True) -> tuple[float, float]
     least = max(_LEAST_SHARE * float(np.median(variance)), 1e-30)
     weights = 1 / np.maximum(variance, least) if relative else np.ones_like(variance)
     a = max(float(np.polyfit(intensity, variance, 1, w=weights)[0]), 0.0) if np.ptp(intensity) > 0 else 0.0
-    return a, float(np.average(variance - a * intensity, weights=weights**2))
+    b = float(np.average(variance - a * intensity, weights=weights**2))
+    # In dark footage the unclipped points can bunch together, and say too little of the slope to go below zero by it.
+    if relative and b < 0 and np.ptp(intensity) < intensity.min():
+        return float(np.average(variance / intensity, weights=weights**2)), 0.0
+    return a, b

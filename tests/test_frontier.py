@@ -126,7 +126,16 @@ def test_the_frontier_plots_a_cheaper_student_that_needs_no_ground_truth(smoke, 
     np.testing.assert_allclose(found, load(checkpoint)(frames).detach(), atol=1e-4)
 
 
-@pytest.mark.parametrize("teacher", ["student", "nobody"])
-def test_a_teacher_must_be_another_method(smoke, teacher):
-    with pytest.raises(rawvid.RawvidError, match=r"methods\.student\.teacher: .* must be another"):
-        smoke("frontier", only="student", **{"methods.student.teacher": teacher})
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("methods.student.teacher", "student", "must be another"),
+        ("methods.student.teacher", "recoruption", "there is no method"),
+        ("methods.student.objective", "recorruption", "cannot learn from a teacher"),
+        ("recorruption.alpha", [0.1, 0.5], "has several columns"),
+        ("methods.noisy.budget", 2, "for a method with an objective"),
+    ],
+)
+def test_a_teacher_that_cannot_teach_is_refused(smoke, key, value, message):
+    with pytest.raises(rawvid.RawvidError, match=message):
+        smoke("frontier", only="student", **{key: value})

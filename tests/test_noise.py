@@ -81,3 +81,8 @@ def test_texture_in_the_highlights_does_not_spoil_the_fit_in_the_shadows():
     levels = np.linspace(0, 1, 40) ** 2
     a, b = fit_affine(np.column_stack([levels, (7e-3 * levels + 3e-5) * np.where(levels > 0.7, 2, 1)]))
     assert a * 0.005 + b == pytest.approx(7e-3 * 0.005 + 3e-5, rel=0.1)
+
+
+def test_points_that_bunch_together_give_no_negative_variance():
+    a, b = fit_affine(np.array([[8.7, 6.5], [9.0, 7.0], [9.4, 7.5]]))
+    assert (a * 9 + b, b) == pytest.approx((7, 0), abs=0.1)

@@ -10,7 +10,7 @@ from rawvid.benchmark import runtime
 
 
 def test_the_benchmark_writes_its_four_ratios_and_says_what_they_rest_on():
-    options = ["--smoke", "--rounds", 1, "--minutes", 0.005, "--json", Path("perf.json").absolute()]
+    options = ["--smoke", "--rounds", 1, "--json", Path("perf.json").absolute()]
     finish(["env", "-u", "RAWVID_TEST_DATA", sys.executable, "-m", "perf", *options], cwd=ROOT)
     report = json.loads(Path("perf.json").read_text())
     assert min(report["train_step"], report["inference_fp32"]) > 0

@@ -14,4 +14,4 @@ methods:
     teacher: recorruption
     objective: {class: supervised, norm: weighted}
     backbone: {class: plain_unet, width: 24}
-    budget: 5 # still less training time than any other column
+    budget: 5 # its steps are cheap: these take about as long as another column's pretraining and fine-tuning

@@ -18,7 +18,7 @@ class Needs:
     clean: bool = False
     """The ground truth of frame t."""
     noise_model: bool = False
-    """The noise model fitted to the noisy training frames."""
+    """The noise model fitted to the noisy training frames, or to a simulated camera's flat fields."""
     flow_from: int | None = None
     """Optical flow and its mask, on the grid of this offset and pointing into frame t."""
     blind_spot: bool = False
