@@ -2,11 +2,13 @@
 
 import argparse
 import errno
+import gc
 import io
 import json
 import re
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -245,6 +247,15 @@ def exit_code(action: Callable[[], Any], tell: Callable[[str], Any] = _to_stderr
     return 0
 
 
+def _load_pytorch() -> None:
+    """Its many objects are never garbage. Searching them, now and at exit, would nearly double the start-up."""
+    if "torch" not in sys.modules:
+        gc.disable()
+        import_module("rawvid.benchmark.runtime")
+        gc.freeze()
+        gc.enable()
+
+
 def main(words: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale lacks must not fail a finished run
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -253,4 +264,4 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(plain, argparse.Namespace(overrides=overrides))
     if overrides and not arguments.takes_overrides:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
-    return exit_code(lambda: arguments.action(arguments))
+    return exit_code(lambda: (_load_pytorch(), arguments.action(arguments)))

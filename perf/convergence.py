@@ -22,7 +22,7 @@ from rawvid.sensor.metrics import psnr
 from rawvid.stage import complete
 
 _ISO = 12800
-_FIRST_BUDGET, _BUDGET_GROWTH = 1 / 32, 2 ** (1 / 3)
+_FIRST_BUDGET, _BUDGET_GROWTH = 1 / 80, 2 ** (1 / 3)
 """Our steps start at this share of the baseline's. The rate decays over a run, so each budget is a fresh run."""
 
 
@@ -42,7 +42,7 @@ class Task:
         complete(stages := [self._camera().store("test", stream) for stream in ("noisy", "clean")])
         noisy, clean = (stage.open() for stage in stages)
         size, clips = noisy.clips[0].shape[2:], range(len(noisy.clips))
-        square = [centre(length, min(size) // 4 * 4) for length in size]
+        square = [centre(length, min(size) // 8 * 8) for length in size]
         windows = torch.stack([noisy.read(clip, range(5), *square) for clip in clips])
         return windows, torch.cat([clean.read(clip, [2], *square) for clip in clips])
 
@@ -66,7 +66,7 @@ def prepare(bench: Bench) -> Task:
     else:
         complete([sample := Sample(cache, "reds", bench.size("normal", "tiny"))])
         root = sample.folder / "data"
-    return Task(root, cache, bench.size(32, 16))
+    return Task(root, cache, bench.size(64, 16))
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -74,9 +74,12 @@ def measure(bench: Bench) -> Iterator[Figure]:
     windows, clean = task.test_windows()
     noisy = psnr(windows[:, 2].clamp(0, 1), clean).mean().item()
     yield Figure("noisy_psnr", noisy, f"dB; {origin}")
-    step = bench.plainly(Side(bench.baseline_rates[0], "32").step_seconds, task.crop, bench.size(30, 2))
+    step = bench.plainly(Side(bench.baseline_rates[0], "32", packed=True).step_seconds, task.crop, bench.size(30, 2))
     plain_steps = bench.size(math.ceil(60 * bench.minutes / step), 8)
-    runs = {rate: bench.plainly(task.attempt, Side(rate, "32"), plain_steps, 0) for rate in bench.baseline_rates}
+    runs = {
+        rate: bench.plainly(task.attempt, Side(rate, "32", packed=True), plain_steps, 0)
+        for rate in bench.baseline_rates
+    }
     rate = max(runs, key=lambda rate: runs[rate][1])
     plain, target = runs[rate]
     yield Figure("baseline_psnr", target, f"dB after {plain:.0f} s: {plain_steps} steps of Adam at {rate:g}")
@@ -85,7 +88,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     budget = first = max(1, _FIRST_BUDGET * plain_steps)
     ours = 0.0
     while ours < plain:
-        attempts = [task.attempt(Side(), round(budget), seed) for seed in range(bench.rounds)]
+        attempts = [task.attempt(Side(packed=True), round(budget), seed) for seed in range(bench.rounds)]
         ours, reached = map(median, zip(*attempts, strict=True))
         if reached >= target:
             bound = " or more" * (budget == first)

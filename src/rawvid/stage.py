@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from rawvid import interruption
 from rawvid.files import digest, write, write_json
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 """Raise this whenever the same settings would give a stage different content."""
 CACHE_TAG = "CACHEDIR.TAG"
 
