@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
         "--baseline-lr",
         type=positive_number,
         nargs="+",
-        default=[1e-3],
+        default=[2e-3],
         metavar="LR",
         help="Adam's; the best one counts",
     )
