@@ -16,6 +16,8 @@ from rawvid.models.module import Denoiser
 
 Edges = Literal["mirror", "repeat", "borrow"]
 _TILE = {"cpu": 640, "cuda": 2048}
+_TILE_REACHES = 4
+"""A tile of fewer would spend most of its work on margins."""
 _CHUNK_VALUES = 100_000_000
 _CHUNK_FRAMES = 24
 
@@ -90,7 +92,8 @@ def denoise_windows(
 ) -> Tensor:
     """The output (N, C, H, W) for each whole window of `frames`, in tiles, as whole frames would give it."""
     length, channels, height, width = frames.shape
-    most = max(height, width) if model.net.reach is None else tile or _TILE[model.device.type]
+    reach = model.net.reach
+    most = max(height, width) if reach is None else tile or max(_TILE[model.device.type], _TILE_REACHES * reach)
     groups = [slice(channel, channel + 1) for channel in range(channels)] if by_channel else [slice(None)]
     pieces = list(product(groups, _tiles(height, most), _tiles(width, most)))
     outputs = torch.empty(length - model.net.window + 1, channels, height, width)

@@ -93,7 +93,8 @@ def measure(bench: Bench) -> Iterator[Figure]:
         if reached >= target:
             bound = " or more" * (budget == first)
             meaning = f"times as fast{bound}: {reached:.2f} dB after {ours:.1f} s, {round(budget)} steps; {origin}"
-            yield Figure("time_to_psnr", plain / ours, meaning, 20)
+            # The baseline's steps were set by an estimate. Running over must not count for us.
+            yield Figure("time_to_psnr", min(plain, 60 * bench.minutes) / ours, meaning, 20)
             return
         budget *= _BUDGET_GROWTH
     yield Figure("time_to_psnr", 0, "the baseline's PSNR was not reached in the baseline's time", 20)
