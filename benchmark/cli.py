@@ -247,13 +247,14 @@ def exit_code(action: Callable[[], Any], tell: Callable[[str], Any] = _to_stderr
     return 0
 
 
-def _load_pytorch() -> None:
-    """Its many objects are never garbage. Searching them, now and at exit, would nearly double the start-up."""
+def _carry_out(arguments: argparse.Namespace) -> None:
+    # PyTorch's many objects are never garbage. Searching them, now and at exit, would nearly double the start-up.
     if "torch" not in sys.modules:
         gc.disable()
         import_module("rawvid.benchmark.runtime")
         gc.freeze()
         gc.enable()
+    arguments.action(arguments)
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -264,4 +265,4 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(plain, argparse.Namespace(overrides=overrides))
     if overrides and not arguments.takes_overrides:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
-    return exit_code(lambda: (_load_pytorch(), arguments.action(arguments)))
+    return exit_code(lambda: _carry_out(arguments))
