@@ -80,7 +80,7 @@ def test_a_broken_entry_point_breaks_only_itself(tmp_path, monkeypatch, capsys):
         assert main(["list"]) == 0
     finally:
         installed.cache_clear()
-    assert re.search(r"broken +gone:Loss is broken.*\n +cvf_sid +rawvid.losses", capsys.readouterr().out)
+    assert re.search(r"broken +gone:Loss is broken.*\n +centre_blind +rawvid.losses", capsys.readouterr().out)
 
 
 def test_the_example_is_short_and_keeps_the_bayer_pattern():
