@@ -59,6 +59,8 @@ def _measure(arguments: argparse.Namespace) -> None:
         find_clips(arguments.clips)
     precision = runtime.resolve_precision("auto")
     print(f"{runtime.hardware()}, PyTorch {torch.__version__}, auto precision {precision}", flush=True)
+    if arguments.smoke:
+        print("Smoke run on tiny inputs: the figures below mean nothing.", flush=True)
     meanings: dict[str, str] = {}
     report: dict[str, object] = {"hardware": runtime.hardware(), "torch": torch.__version__, "precision": precision}
     report |= {"smoke": arguments.smoke, "sample_data": not arguments.clips, "meanings": meanings}
