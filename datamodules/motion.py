@@ -36,7 +36,7 @@ class Motion(StoreStage):
     ) -> None:
         centres = [length - sum(span) for length in noisy.lengths]
         self.stride = flow_stride(sum(centres) * math.prod(noisy.frame_shape[1:]), pixels) if pixels else 1
-        settings = [offset, span, method] + [self.stride] * (self.stride > 1)
+        settings = [offset, span, method, self.stride]
         super().__init__(noisy.cache, f"{name}: {method} flow", settings, [noisy], noisy.parts)
         self.noisy, self.offset, self.span, self.method = noisy, offset, span, method
         self.lengths: Sequence[int] = [-(-count // self.stride) for count in centres]
