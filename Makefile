@@ -36,7 +36,7 @@ $(EXPERIMENTS): $(READY)
 	@exec $(BIN)/rawvid run $@ $(FLAGS) $(ARGS)
 
 starter: $(READY)
-	$(BIN)/python -m rawvid.benchmark.starter $(ARGS)
+	$(BIN)/python -m scripts.starter $(ARGS)
 
 perf: $(READY)
 	@exec $(BIN)/python -m perf $(ARGS)

@@ -4,12 +4,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rawvid.benchmark.config import Experiment
-from rawvid.datamodules.calibration import NoiseFit
+from rawvid.benchmark.config.schema import Experiment
 from rawvid.datamodules.footage import Footage, Storage
 from rawvid.datamodules.frames import Clip, Split, Stream
-from rawvid.datamodules.prepare import StoreStage
-from rawvid.datamodules.sample import WRITERS, Sample, is_sample
+from rawvid.datamodules.pipeline.calibration import NoiseFit
+from rawvid.datamodules.pipeline.prepare import StoreStage
+from rawvid.datamodules.sample.writers import WRITERS, Sample, is_sample
 from rawvid.errors import RawvidError, suggest
 from rawvid.files import digest
 from rawvid.plugins import Plugin

@@ -2,10 +2,10 @@
 
 import shutil
 
-from rawvid.benchmark import runtime
+from rawvid import runtime
+from rawvid.benchmark.launch.progress import clock
 from rawvid.benchmark.plan import Plan
-from rawvid.benchmark.progress import clock
-from rawvid.benchmark.tables import Table
+from rawvid.benchmark.report.tables import Table
 
 
 def _size(count: float) -> str:

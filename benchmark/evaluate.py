@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rawvid.benchmark.config_files import read_experiment, resolve
+from rawvid.benchmark.config.loading import read_experiment, resolve
 from rawvid.benchmark.run import carry_out
 from rawvid.errors import RawvidError
 from rawvid.files import slug
-from rawvid.models.recipe import locate, read_checkpoint, vouched
+from rawvid.models.recipe import locate, read_checkpoint, trusted_settings
 
 
 def _origin(path: Path) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def _own_test_data(path: Path, origin: dict[str, Any], plugins: Sequence[str]) -
     """A checkpoint's settings may choose data, but no code that is neither installed nor named by the user."""
 
     def vouch(value: Any, group: str) -> Any:
-        component = vouched(path, {"class": value} if isinstance(value, str) else value, group, plugins)
+        component = trusted_settings(path, {"class": value} if isinstance(value, str) else value, group, plugins)
         return component | ({"noise": vouch(component["noise"], "noise_models")} if component.get("noise") else {})
 
     stored = origin["settings"]

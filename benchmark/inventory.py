@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from rawvid.benchmark.config_files import built_in, load_experiment, read_experiment
-from rawvid.benchmark.protocols import PROTOCOLS
+from rawvid.benchmark.config.loading import built_in, load_experiment, read_experiment
+from rawvid.benchmark.config.protocols import PROTOCOLS
 from rawvid.datamodules.footage import Footage
-from rawvid.errors import RawvidError, blaming
+from rawvid.errors import RawvidError, reporting_plugin_errors
 from rawvid.files import digest
 from rawvid.plugins import Plugin, installed
 
@@ -29,7 +29,7 @@ def list_installed() -> None:
 def _state(group: str, name: str) -> str:
     point = installed(group)[name]
     try:
-        with blaming(f"{point.value} is broken"):
+        with reporting_plugin_errors(f"{point.value} is broken"):
             point.load()
     except RawvidError as error:
         return str(error)

@@ -6,37 +6,37 @@ from typing import Any
 
 import torch
 
-from rawvid.benchmark.applying import Denoise, HeldOut, Preview, Score, Source
-from rawvid.benchmark.columns import Column, chosen_columns, unfold
-from rawvid.benchmark.config import Condition, Experiment
+from rawvid.benchmark.config.protocols import protocol_named
+from rawvid.benchmark.config.schema import Condition, Experiment
+from rawvid.benchmark.config.sweeps import Column, chosen_columns, unfold
 from rawvid.benchmark.datasets import Datasets, Denoised, Taught
-from rawvid.benchmark.protocols import protocol_named
-from rawvid.benchmark.training import Train, serve
-from rawvid.datamodules.calibration import NoiseFit
+from rawvid.benchmark.stages.predict import Denoise, HeldOut, Preview, Score, Source
+from rawvid.benchmark.stages.train import Train, serve
 from rawvid.datamodules.crvd import CRVD
 from rawvid.datamodules.footage import Footage
 from rawvid.datamodules.frames import Split
-from rawvid.datamodules.motion import Motion
 from rawvid.datamodules.outputs import find_outputs
-from rawvid.datamodules.prepare import Prepare, StoreStage
+from rawvid.datamodules.pipeline.calibration import NoiseFit
+from rawvid.datamodules.pipeline.motion import Motion
+from rawvid.datamodules.pipeline.prepare import Prepare, StoreStage
 from rawvid.errors import RawvidError, suggest
 from rawvid.files import file_digest, seed_from
 from rawvid.losses.objective import Objective
 from rawvid.models import recipe as checkpoints
 from rawvid.models.backbone import Backbone
-from rawvid.models.floors import GaussianBlur, Identity, TemporalMean
+from rawvid.models.baselines import GaussianBlur, Identity, TemporalMean
 from rawvid.models.module import Denoiser
 from rawvid.models.recipe import Recipe
 from rawvid.plugins import Plugin
 from rawvid.stage import Stage, ancestry
 
 _PREVIEWED_CLIPS = 2
-_FLOORS = {"noisy": Identity, "temporal_mean": TemporalMean, "gaussian_blur": GaussianBlur}
+_BASELINES = {"noisy": Identity, "temporal_mean": TemporalMean, "gaussian_blur": GaussianBlur}
 
 
 def _floor(name: str) -> Source:
     def build() -> Denoiser:
-        return Denoiser(_FLOORS[name](), Objective())
+        return Denoiser(_BASELINES[name](), Objective())
 
     return Source(name, build, build)
 

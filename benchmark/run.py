@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rawvid import interruption
-from rawvid.benchmark import runtime
-from rawvid.benchmark.config import Experiment
-from rawvid.benchmark.config_files import load_experiment
+from rawvid import interruption, runtime
+from rawvid.benchmark.config.loading import load_experiment
+from rawvid.benchmark.config.schema import Experiment
 from rawvid.benchmark.estimate import estimate_table
-from rawvid.benchmark.launch import launch
+from rawvid.benchmark.launch.local import launch
 from rawvid.benchmark.plan import Plan
-from rawvid.benchmark.publish import publish
-from rawvid.benchmark.table_formats import show
-from rawvid.benchmark.tables import all_tables
-from rawvid.benchmark.tracking import go_offline_without_login
-from rawvid.benchmark.training import Train
+from rawvid.benchmark.report.publish import publish
+from rawvid.benchmark.report.table_formats import show
+from rawvid.benchmark.report.tables import all_tables
+from rawvid.benchmark.report.tracking import go_offline_without_login
+from rawvid.benchmark.stages.train import Train
 from rawvid.files import digest
 
 
@@ -36,10 +35,10 @@ def run(
 def carry_out(experiment: Experiment, dry_run: bool = False) -> dict[str, Any]:
     with interruption.handling():
         runtime.prepare_process()
-        plan, leads = Plan(experiment), runtime.leads(experiment.launch)
+        plan, leads = Plan(experiment), experiment.launch.leads
         trainings = (stage for stage in plan.pending if isinstance(stage, Train))
         for training in {digest(stage.recipe.identity): stage for stage in trainings}.values():
-            training.rehearse()
+            training.preflight()
         if dry_run:
             if leads:
                 show(estimate_table(plan))

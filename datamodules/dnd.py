@@ -11,7 +11,7 @@ import scipy.io
 from rawvid.datamodules.discovery import add_frame, find, in_sequence
 from rawvid.datamodules.footage import Footage
 from rawvid.datamodules.frames import Clip, Frames, Split
-from rawvid.datamodules.store import FrameStore
+from rawvid.datamodules.pipeline.store import FrameStore
 from rawvid.errors import RawvidError, reading
 from rawvid.files import replacing
 from rawvid.sensor.description import Sensor

@@ -12,13 +12,13 @@ from torch.utils.data import DataLoader
 
 from rawvid import interruption
 from rawvid.batch import Batch, Needs
-from rawvid.datamodules.calibration import NoiseFit, PonomarenkoFit, Range
-from rawvid.datamodules.feed import Feed
 from rawvid.datamodules.frames import Clip, Frames, Split, Stream
-from rawvid.datamodules.motion import Motion
-from rawvid.datamodules.prepare import Prepare, StoreStage
-from rawvid.datamodules.store import FrameStore
-from rawvid.datamodules.windows import StepSampler
+from rawvid.datamodules.pipeline.batches import BatchBuilder
+from rawvid.datamodules.pipeline.calibration import NoiseFit, PonomarenkoFit, Range
+from rawvid.datamodules.pipeline.crops import StepSampler
+from rawvid.datamodules.pipeline.motion import Motion
+from rawvid.datamodules.pipeline.prepare import Prepare, StoreStage
+from rawvid.datamodules.pipeline.store import FrameStore
 from rawvid.errors import RawvidError
 from rawvid.plugins import Plugin
 from rawvid.sensor.description import Sensor
@@ -159,7 +159,7 @@ class Footage(LightningDataModule):
         ]
 
     @cached_property
-    def feed(self) -> Feed:
+    def feed(self) -> BatchBuilder:
         """The training data. Needs that it cannot meet are refused here, before any work."""
         settings, split = self.settings, self.settings.split
         needs, like, span = settings.needs, settings.like, settings.needs.span(settings.window)
@@ -175,7 +175,7 @@ class Footage(LightningDataModule):
             motion = Motion(inputs, self.name, needs.flow_from, span, settings.flow, settings.pixels)
         if like and settings.match_range:
             ranges = Range(inputs, self.name, noisy=False), Range(like.store("train", "noisy"), like.name, noisy=True)
-        return Feed(
+        return BatchBuilder(
             needs,
             settings.window,
             (like or self).sensor(split).cfa,
@@ -189,13 +189,13 @@ class Footage(LightningDataModule):
         )
 
     @cached_property
-    def validation(self) -> Feed | None:
+    def validation(self) -> BatchBuilder | None:
         """Crops of the camera's validation split, where it has one. They draw curves and choose nothing."""
         camera, window = self.settings.like or self, self.settings.window
         if not (camera.has("val", "noisy") and camera.has("val", "clean")) or camera._too_short("val", window):
             return None
         noisy, clean = camera.store("val", "noisy"), camera.store("val", "clean")
-        return Feed(_WITH_GROUND_TRUTH, window, self.feed.cfa, noisy, self.feed.noise_model, clean=clean)
+        return BatchBuilder(_WITH_GROUND_TRUTH, window, self.feed.cfa, noisy, self.feed.noise_model, clean=clean)
 
     @property
     def stages(self) -> list[Stage]:

@@ -8,7 +8,7 @@ import imagecodecs
 from rawvid.datamodules.discovery import find, natural_order
 from rawvid.datamodules.footage import Footage
 from rawvid.datamodules.frames import RGB_16, Clip, Frames, Split, read_rgb
-from rawvid.datamodules.store import FrameStore
+from rawvid.datamodules.pipeline.store import FrameStore
 from rawvid.errors import RawvidError
 from rawvid.files import write
 from rawvid.sensor.render import render

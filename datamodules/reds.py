@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from rawvid.datamodules.calibration import FlatFieldFit, NoiseFit
 from rawvid.datamodules.discovery import add_frame, find, in_sequence, require_whole
 from rawvid.datamodules.footage import Footage, Storage
 from rawvid.datamodules.frames import Clip, Frames, Split, read_rgb
+from rawvid.datamodules.pipeline.calibration import FlatFieldFit, NoiseFit
 from rawvid.files import seed_from
 from rawvid.plugins import Plugin
 from rawvid.sensor.bayer import mosaic

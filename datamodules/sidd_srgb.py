@@ -15,7 +15,7 @@ import scipy.io
 from rawvid.datamodules.discovery import add_frame, find
 from rawvid.datamodules.footage import Footage, Storage
 from rawvid.datamodules.frames import RGB_16, Clip, Frames, Split, read_rgb
-from rawvid.datamodules.store import FrameStore
+from rawvid.datamodules.pipeline.store import FrameStore
 from rawvid.errors import RawvidError, reading
 from rawvid.files import replacing
 from rawvid.sensor.description import Sensor

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rawvid.errors import RawvidError, blaming
+from rawvid.errors import RawvidError, reporting_plugin_errors
 from rawvid.files import replacing
 from rawvid.models.aligned_unet import AlignedUNet
 from rawvid.models.recipe import load, locate, read_checkpoint
@@ -43,7 +43,7 @@ def export(checkpoint: Path | str, out: Path | str, plugins: Sequence[str] = ())
         replacing(out) as scratch,
         torch.no_grad(),
         warnings.catch_warnings(),
-        blaming(f"{path} cannot be exported", (OSError,)),
+        reporting_plugin_errors(f"{path} cannot be exported", (OSError,)),
     ):
         warnings.simplefilter("ignore")
         names = {"input_names": ["frames"], "output_names": ["denoised"], "dynamic_axes": axes}

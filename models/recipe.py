@@ -109,7 +109,7 @@ def restore(model: Denoiser, content: dict[str, Any]) -> Denoiser:
     return model.eval()
 
 
-def vouched(path: Path, settings: dict[str, Any], group: str, plugins: Sequence[str]) -> dict[str, Any]:
+def trusted_settings(path: Path, settings: dict[str, Any], group: str, plugins: Sequence[str]) -> dict[str, Any]:
     """A checkpoint may name installed plugins. Any other code runs only if the user names it too."""
     name = settings["class"]
     if name in installed(group):
@@ -125,9 +125,13 @@ def read_recipe(path: Path, plugins: Sequence[str] = ()) -> Recipe:
     content = read_checkpoint(path)
     with reading(path, _REMEDY):
         plain = f"{Objective.__module__}.Objective"
-        objective = plain if content["predicts_plainly"] else vouched(path, content["objective"], "objectives", plugins)
+        objective = (
+            plain
+            if content["predicts_plainly"]
+            else trusted_settings(path, content["objective"], "objectives", plugins)
+        )
         return Recipe(
-            Plugin(vouched(path, content["backbone"], "backbones", plugins), Backbone, "backbones"),
+            Plugin(trusted_settings(path, content["backbone"], "backbones", plugins), Backbone, "backbones"),
             Plugin(objective, Objective, "objectives"),
             content["channels"],
             content["blind"],

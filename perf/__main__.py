@@ -49,7 +49,7 @@ def _measure(arguments: argparse.Namespace) -> None:
 
     from perf.bench import Bench
     from perf.clips import find_clips
-    from rawvid.benchmark import runtime
+    from rawvid import runtime
     from rawvid.errors import RawvidError
     from rawvid.files import write_json
 
@@ -82,7 +82,7 @@ def _measure(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    from rawvid.benchmark.cli import exit_code
+    from rawvid.exit_codes import exit_code
 
     parsed = _parser().parse_args()
     sys.exit(exit_code(lambda: _measure(parsed)))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from rawvid.benchmark import runtime
+from rawvid import runtime
 
 T = TypeVar("T")
 

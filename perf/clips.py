@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from rawvid.datamodules.frames import read_rgb, spread
-from rawvid.datamodules.sample import write_png, write_sidd_instance
+from rawvid.datamodules.sample.writers import write_png, write_sidd_instance
 from rawvid.datamodules.sidd_static import PIXEL_ISO_800
 from rawvid.errors import RawvidError
 

@@ -11,13 +11,13 @@ import torch
 from perf.bench import Bench, Figure, seconds
 from perf.clips import write_datasets
 from perf.sides import BATCH, Side, fit
+from rawvid import runtime
 from rawvid.batch import Needs
-from rawvid.benchmark import runtime
 from rawvid.datamodules.crvd import SENSOR
 from rawvid.datamodules.footage import Footage, Storage
-from rawvid.datamodules.prepare import centre
+from rawvid.datamodules.pipeline.prepare import centre
 from rawvid.datamodules.reds import REDSUnprocessed
-from rawvid.datamodules.sample import CRVD_NOISE, NOTICE, Sample
+from rawvid.datamodules.sample.writers import CRVD_NOISE, NOTICE, Sample
 from rawvid.sensor.metrics import psnr
 from rawvid.stage import complete
 

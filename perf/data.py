@@ -12,17 +12,16 @@ import torch
 from perf.bench import Bench, Figure, seconds
 from perf.sides import BATCH, Side, resident_batch, seconds_a_step
 from rawvid.batch import Batch, Needs
-from rawvid.benchmark import runtime
-from rawvid.benchmark.applying import Score, Source
-from rawvid.benchmark.config import Launch, Training
-from rawvid.benchmark.config_files import load_experiment
-from rawvid.benchmark.protocols import protocol_named
-from rawvid.datamodules.calibration import PonomarenkoFit
+from rawvid.benchmark.config.loading import load_experiment
+from rawvid.benchmark.config.protocols import protocol_named
+from rawvid.benchmark.config.schema import Launch, Training
+from rawvid.benchmark.stages.predict import Score, Source
 from rawvid.datamodules.footage import Footage, Storage
-from rawvid.datamodules.motion import Motion, flow_stride
+from rawvid.datamodules.pipeline.calibration import PonomarenkoFit
+from rawvid.datamodules.pipeline.motion import Motion, flow_stride
 from rawvid.datamodules.reds import REDSUnprocessed
-from rawvid.datamodules.sample import write_png, write_sidd_instance
-from rawvid.datamodules.scenes import moving, still
+from rawvid.datamodules.sample.scenes import moving, still
+from rawvid.datamodules.sample.writers import write_png, write_sidd_instance
 from rawvid.datamodules.sidd_static import PIXEL_ISO_800, SIDDStatic
 from rawvid.stage import Stage, complete
 
@@ -115,6 +114,6 @@ def measure(bench: Bench) -> Iterator[Figure]:
         for stage, (hours, gigabytes) in costs[name].items():
             meaning = f"and {gigabytes:.0f} GB, projected; the limit is one column's fine-tuning"
             yield Figure(f"{name}_{stage}_hours", hours, meaning, at_most=tuning)
-    serving = {"crop": bench.size(32, 16), "batch": BATCH, "workers": runtime.loader_workers(Launch())}
+    serving = {"crop": bench.size(32, 16), "batch": BATCH, "workers": Launch().loader_workers}
     yield from _loading(bench, "reds", reds.serving(_SUPERVISED, like=reds, match_range=False, **serving))
     yield from _loading(bench, "sidd", sidd.serving(_SUPERVISED, **serving))

@@ -7,7 +7,7 @@ import torch
 
 from perf.bench import Bench, Figure, seconds
 from perf.sides import Side, resident_batch, seconds_a_step, stream
-from rawvid.benchmark import runtime
+from rawvid import runtime
 from rawvid.losses.objective import Objective
 from rawvid.models.module import Denoiser
 from rawvid.models.plain_unet import PlainUNet

@@ -6,7 +6,7 @@ from functools import partial
 from perf.bench import Bench, Figure
 from perf.sides import Side
 from perf.steps import ceiling
-from rawvid.benchmark import runtime
+from rawvid import runtime
 from rawvid.models.inference import flops_per_pixel
 
 

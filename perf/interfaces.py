@@ -18,8 +18,8 @@ import torch
 import rawvid
 from perf.bench import Bench, Figure, seconds
 from perf.sides import stream
-from rawvid.benchmark import runtime
-from rawvid.datamodules.scenes import moving
+from rawvid import runtime
+from rawvid.datamodules.sample.scenes import moving
 from rawvid.losses.objective import Objective
 from rawvid.models.module import Denoiser
 from rawvid.models.plain_unet import PlainUNet

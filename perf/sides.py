@@ -12,15 +12,15 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from perf.bench import clock, seconds
 from perf.plain_udvd import PlainUDVD
+from rawvid import runtime
 from rawvid.batch import Batch
-from rawvid.benchmark import runtime
-from rawvid.benchmark.config import Precision
 from rawvid.datamodules.footage import Footage
 from rawvid.losses.supervised import Supervised
 from rawvid.models.inference import denoise_clip
 from rawvid.models.module import Denoiser
-from rawvid.models.rehearsal import made_up_batch
+from rawvid.models.preflight import made_up_batch
 from rawvid.models.udvd import UDVD
+from rawvid.runtime import Precision
 
 BATCH = 4
 _WARM_UP_STEPS = 2

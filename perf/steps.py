@@ -8,8 +8,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from perf.bench import Bench, Figure, seconds
 from perf.sides import BATCH, Side, resident_batch
-from rawvid.benchmark import runtime
-from rawvid.models.rehearsal import rehearse_step
+from rawvid import runtime
+from rawvid.models.preflight import trial_step
 
 
 def ceiling(bench: Bench, half: torch.dtype | None) -> float:
@@ -22,7 +22,7 @@ def ceiling(bench: Bench, half: torch.dtype | None) -> float:
 def _gigaflops(side: Side, crop: int) -> float:
     model = side.build()
     with FlopCounterMode(display=False) as counter:
-        rehearse_step(model, resident_batch(model, crop))
+        trial_step(model, resident_batch(model, crop))
     return counter.get_total_flops() / 1e9
 
 

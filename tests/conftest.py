@@ -8,7 +8,7 @@ from hypothesis import settings
 
 import rawvid
 from rawvid.datamodules.footage import Storage
-from rawvid.datamodules.sample import write_whole_sample
+from rawvid.datamodules.sample.writers import write_whole_sample
 
 # Tests run side by side, and so do the processes that they start.
 os.environ["OMP_NUM_THREADS"] = "1"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, finish, read_results, trained
 
-from rawvid.benchmark import config
+from rawvid.benchmark.config import schema as config
 
 PIP = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
 
@@ -29,7 +29,9 @@ def test_the_wheel_holds_one_package_with_its_data(site):
     (wheel,) = site.parent.glob("*.whl")
     names = zipfile.ZipFile(wheel).namelist()
     assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"rawvid"}
-    assert {"rawvid/py.typed", "rawvid/configs/experiments/exp2.yaml", "rawvid/benchmark/report.html.jinja"} <= {*names}
+    assert {"rawvid/py.typed", "rawvid/configs/experiments/exp2.yaml", "rawvid/benchmark/report/report.html.jinja"} <= {
+        *names
+    }
 
 
 def test_the_plugin_guide_works_beside_a_users_own_models_package(site):

@@ -6,7 +6,7 @@ import pytest
 from helpers import ROOT, finish
 
 from perf.bench import Bench, Figure
-from rawvid.benchmark import runtime
+from rawvid import runtime
 
 
 def test_the_benchmark_writes_its_four_ratios_and_says_what_they_rest_on():

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rawvid.batch import Batch, Needs
-    from rawvid.benchmark.denoise import denoise
-    from rawvid.benchmark.inspection import inspect
     from rawvid.benchmark.run import run
     from rawvid.errors import RawvidError
     from rawvid.losses.objective import Network, Objective
     from rawvid.models.backbone import Backbone
-    from rawvid.models.contract import check_objective
     from rawvid.models.export import export
+    from rawvid.own_footage.denoise import denoise
+    from rawvid.own_footage.inspection import inspect
+    from rawvid.testing import check_objective
 
 __all__ = [
     "Backbone",
@@ -35,10 +35,10 @@ _HOMES = {
     "Network": "losses.objective",
     "Objective": "losses.objective",
     "RawvidError": "errors",
-    "check_objective": "models.contract",
-    "denoise": "benchmark.denoise",
+    "check_objective": "testing",
+    "denoise": "own_footage.denoise",
     "export": "models.export",
-    "inspect": "benchmark.inspection",
+    "inspect": "own_footage.inspection",
     "run": "benchmark.run",
 }
 

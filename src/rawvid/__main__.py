@@ -2,6 +2,6 @@
 
 import sys
 
-from rawvid.benchmark.cli import main
+from rawvid.cli import main
 
 sys.exit(main())

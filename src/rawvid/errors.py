@@ -33,7 +33,7 @@ def reading(path: Path | str, remedy: str = "Download or copy it again.") -> Ite
 
 
 @contextmanager
-def blaming(subject: str, passing: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+def reporting_plugin_errors(subject: str, passing: tuple[type[Exception], ...] = ()) -> Iterator[None]:
     """Report a failure in a plugin's code as one message, with the line of that code that raised it."""
     try:
         yield

@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from rawvid.errors import RawvidError, blaming, suggest
+from rawvid.errors import RawvidError, reporting_plugin_errors, suggest
 from rawvid.files import digest
 from rawvid.source_hash import source_hash
 
@@ -82,7 +82,7 @@ class Plugin(Generic[T]):
         self.given = {"class": settings} if isinstance(settings, str) else dict(settings)
         self.name = str(self.given.pop("class"))
         self.base, self.group = base, group
-        with blaming(f"{self.name} cannot be imported"):
+        with reporting_plugin_errors(f"{self.name} cannot be imported"):
             found = _import_class(self.name, group)
         if not (isinstance(found, type) and issubclass(found, base)):
             raise RawvidError(f"{self.name} must be a subclass of {base.__module__}.{base.__name__}.")
@@ -100,7 +100,7 @@ class Plugin(Generic[T]):
             if any(parameter.kind is parameter.VAR_KEYWORD for parameter in self.parameters.values()):
                 return value
             raise RawvidError(f"{self.name} has no argument '{argument}'. {suggest(argument, self.parameters)}")
-        with blaming(f"The annotations of {self.name} cannot be read"):
+        with reporting_plugin_errors(f"The annotations of {self.name} cannot be read"):
             hint = typing.get_type_hints(self.type.__init__, include_extras=True).get(argument, Any)
         try:
             adapter = TypeAdapter(tuple[hint], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[valid-type]
@@ -147,5 +147,5 @@ class Plugin(Generic[T]):
     def build(self, **supplied: Any) -> T:
         """An instance, from the settings and those of `supplied` that the constructor takes."""
         arguments = self.arguments | {name: value for name, value in supplied.items() if self.takes(name)}
-        with blaming(f"{self.name} cannot be built"):
+        with reporting_plugin_errors(f"{self.name} cannot be built"):
             return self.type(**arguments)

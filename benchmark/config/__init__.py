@@ -1,0 +1,1 @@
+"""An experiment's settings: their schema, loading, sweeps and protocols."""

@@ -1,0 +1,154 @@
+"""Reading an experiment: profile, then included files, then the file itself, then overrides."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from rawvid.benchmark.config.schema import Experiment
+from rawvid.errors import RawvidError, reading, suggest
+from rawvid.files import slug
+from rawvid.losses.objective import Objective
+from rawvid.plugins import Plugin, installed, split_file
+from rawvid.settings import parse_yaml, read_mapping
+from rawvid.stage import default_cache
+
+_COMPONENT_KEYS = ("class", "objective", "backbone", "camera", "synthetic", "external", "noise", "noise_model")
+
+
+def built_in(kind: str) -> dict[str, Path]:
+    """The shipped `experiments`, `profiles` or `parts`."""
+    return {path.stem: path for path in sorted(Path(str(files("rawvid.configs") / kind)).glob("*.yaml"))}
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    key, _, value = text.partition("=")
+    if not value:
+        raise RawvidError(f"{key} has no value. Write {key}=VALUE, or {key}=null for none.")
+    with reading(text, "Write the value as YAML."):
+        return key, parse_yaml(value)
+
+
+def merge(base: Any, change: Any) -> Any:
+    """Mappings merge key by key. A plugin's name stands for `{class: name}`; another class starts afresh."""
+    if not isinstance(change, dict):
+        return change
+    base = {"class": base} if isinstance(base, str) else base
+    if not isinstance(base, dict) or change.get("class", base.get("class")) != base.get("class"):
+        base = {}
+    return base | {key: merge(base.get(key), value) for key, value in change.items()}
+
+
+def _anchored(value: Any, folder: Path, keys: tuple[Any, ...] = ()) -> Any:
+    """Make a file's relative paths start from its own folder."""
+    if isinstance(value, dict):
+        return {key: _anchored(inner, folder, (*keys, key)) for key, inner in value.items()}
+    if not (isinstance(value, str) and keys):
+        return value
+    if keys[-1] in _COMPONENT_KEYS and (located := split_file(value)):
+        return f"{folder / located[0]}:{located[1]}"
+    in_method = len(keys) == 3 and keys[0] == "methods" and keys[2] in ("checkpoint", "outputs")
+    if in_method or keys[0] == "roots" or keys in (("data",), ("out",), ("cache",)):
+        return str(folder / Path(value).expanduser())
+    return value
+
+
+def _read(path: Path, chain: tuple[Path, ...] = ()) -> dict[str, Any]:
+    if path.resolve() in chain:
+        raise RawvidError(f"{path}: includes itself. Remove that include.")
+    content = read_mapping(path, "include: exp2")
+    included = content.pop("include", None) or []
+    parents = [
+        _read(_locate(str(name), path.parent, built_in("parts")), (*chain, path.resolve()))
+        for name in (included if isinstance(included, list) else [included])
+    ]
+    return reduce(merge, [*parents, _anchored(content, path.absolute().parent)])
+
+
+def _locate(name: str, folder: Path, also: Mapping[str, Path]) -> Path:
+    if name.lower().endswith((".yaml", ".yml")):
+        return folder / Path(name).expanduser()
+    if path := {**built_in("experiments"), **also}.get(name.lower()):
+        return path
+    raise RawvidError(
+        f"There is no experiment '{name}'. {suggest(name, built_in('experiments'))} Or give a .yaml file."
+    )
+
+
+def _method_name(objective: str) -> str:
+    if objective in installed("objectives"):
+        return objective
+    plugin = Plugin(objective, Objective, "objectives").type
+    return str(getattr(plugin, "name", None) or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", plugin.__name__).lower())
+
+
+def _with_objectives(settings: dict[str, Any], objectives: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
+    added = []
+    for objective in objectives:
+        name, methods = _method_name(objective), settings.get("methods") or {}
+        if name in methods and objective not in installed("objectives"):
+            raise RawvidError(
+                f"{objective}: there is a method '{name}' already. Give the class another `name` attribute."
+            )
+        if name not in methods:
+            located = split_file(objective)
+            method = {"objective": f"{located[0].absolute()}:{located[1]}" if located else objective}
+            settings = merge(settings, {"methods": {name: method}})
+        added.append(name)
+    return settings, added
+
+
+def _overridden(settings: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    keys = key.split(".")
+    if keys[0] == "camera" and isinstance(settings.get("conditions"), dict):
+        for name in settings["conditions"]:
+            settings = _overridden(settings, f"conditions.{name}.{key}", value)
+        return settings
+    if (
+        (len(keys) > 1 or isinstance(value, dict))
+        and keys[0] not in Experiment.model_fields
+        and keys[0] in (settings.get("methods") or {})
+    ):
+        keys = ["methods", keys[0], "objective", *keys[1:]]
+    return merge(settings, reduce(lambda inner, outer: {outer: inner}, reversed(keys), value))
+
+
+def read_experiment(name: str | Path) -> dict[str, Any]:
+    """A file's settings, with those of the files that it includes."""
+    path = _locate(str(name), Path(), {})
+    return _read(path) | {"name": path.stem}
+
+
+def load_experiment(
+    name: str | Path, profile: str | None = None, objectives: Sequence[str] = (), overrides: Mapping[str, Any] = {}
+) -> Experiment:
+    return resolve(str(name), read_experiment(name), profile, objectives, overrides)
+
+
+def resolve(
+    name: str, own: dict[str, Any], profile: str | None, objectives: Sequence[str], overrides: Mapping[str, Any]
+) -> Experiment:
+    """`overrides` has dotted keys. `METHOD.ARGUMENT` is short for `methods.METHOD.objective.ARGUMENT`."""
+    profile = str(
+        profile or own.get("profile") or ("paper" if overrides.get("data") or own.get("data") else "quick")
+    ).lower()
+    if profile not in built_in("profiles"):
+        raise RawvidError(f"There is no profile '{profile}'. {suggest(profile, built_in('profiles'))}")
+    by_profile = own.pop("profiles", None) or {}
+    if not isinstance(by_profile, dict) or not by_profile.keys() <= built_in("profiles").keys():
+        raise RawvidError(f"{name}: `profiles` may hold only the sections {', '.join(built_in('profiles'))}.")
+    defaults = {"out": f"runs/{slug(own['name'])}/{profile}", "cache": default_cache()}
+    # A file's own budget beats the one that an included experiment has for this profile.
+    layers = [defaults, _read(built_in("profiles")[profile]), by_profile.get(profile) or {}, own, {"profile": profile}]
+    settings, added = _with_objectives(reduce(merge, layers), objectives)
+    for key, value in overrides.items():
+        settings = _overridden(settings, key, value)
+    if isinstance(settings.get("methods"), dict):
+        settings["methods"] = {key: method for key, method in settings["methods"].items() if method is not None}
+    experiment = Experiment.checked(settings, name)
+    if experiment.only:
+        experiment.only += added
+    experiment.out, experiment.cache = (folder.expanduser().absolute() for folder in (experiment.out, experiment.cache))
+    return experiment

@@ -1,0 +1,169 @@
+"""The schema of an experiment. docs/configuration.md explains each key."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import torch
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from rawvid import runtime
+from rawvid.models.module import OptimizerName
+from rawvid.runtime import Precision
+from rawvid.sensor.flow import FlowMethod
+from rawvid.settings import Section
+
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Line = Annotated[str, Field(pattern=r"^[^\r\n]*$")]
+"""A line break would end an #SBATCH comment and start a command."""
+
+
+def _component(value: Any) -> Any:
+    if isinstance(value, dict) and "class" not in value:
+        raise ValueError("it needs a `class` key, as in {class: udvd, width: 0.5}")
+    return {"class": value} if isinstance(value, str) else value
+
+
+Component = Annotated[dict[str, Any], BeforeValidator(_component)]
+"""A plugin's name, or `{class: name, argument: value, ...}`."""
+
+
+def _listed(value: Any) -> Any:
+    """`0,1,2` and a lone value both stand for a list."""
+    if isinstance(value, str):
+        return [part.strip() for part in re.split(r",(?![^\[]*\])", value) if part.strip()]
+    return [value] if isinstance(value, int) else value
+
+
+Listed = BeforeValidator(_listed)
+
+
+class Training(Section):
+    pretrain_steps: Annotated[int, Field(gt=0, le=10**8)]
+    steps: Annotated[int, Field(gt=0, le=10**8)]
+    batch: Annotated[int, Field(gt=0, le=8192)]
+    crop: Annotated[int, Field(ge=16, le=4096, multiple_of=2)]
+    optimizer: OptimizerName = "muon"
+    pretrain_lr: Rate = 4e-3
+    lr: Rate = 1e-3
+    flow: FlowMethod = "tvl1"
+    noise_model: Component = {"class": "gaussian"}
+
+
+class Subset(Section):
+    clips: PositiveInt | None = None
+    frames: PositiveInt | None = None
+    size: Annotated[int, Field(ge=24)] | None = None
+
+
+class Method(Section):
+    label: str | None = None
+    objective: Component | None = None
+    floor: Literal["noisy", "temporal_mean", "gaussian_blur"] | None = None
+    checkpoint: Path | None = None
+    outputs: Path | None = None
+    data: Literal["real", "renoised", "synthetic", "external", "test"] | None = None
+    blind: bool = False
+    lr: Rate | None = None
+    backbone: Component | None = None
+    budget: Annotated[int, Field(gt=0, le=1000)] = 1
+    teacher: str | None = None
+    after: str | None = None
+    in_paper: bool = False
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.objective, self.floor, self.checkpoint, self.outputs)) != 1:
+            raise ValueError("give exactly one of objective, floor, checkpoint and outputs")
+        if (self.teacher or self.backbone or self.budget > 1) and not self.objective:
+            raise ValueError("`teacher`, `backbone` and `budget` are for a method with an objective")
+        if self.teacher and (self.after or self.data not in (None, "real", "renoised")):
+            raise ValueError("a `teacher` needs no `after`, and `data` of real or renoised")
+        return self
+
+
+class Condition(Section):
+    label: str | None = None
+    camera: Component
+    synthetic: Component | None = None
+    external: Component | None = None
+    match_range: bool = True
+    train_on: Literal["real", "test"] = "real"
+    skip: Annotated[list[str], Listed] = []
+    published: dict[str, tuple[float, float]] = {}
+
+
+class Launch(Section):
+    devices: Annotated[int, Field(gt=0, le=256)] | None = None
+    nodes: Annotated[int, Field(gt=0, le=1024)] = 1
+    ddp: bool = False
+    precision: Annotated[Precision, BeforeValidator(str)] = "auto"
+    compile: bool = False
+    workers: Annotated[int, Field(ge=0, le=256)] | None = None
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 60
+
+    @property
+    def splits_batches(self) -> bool:
+        return self.ddp or self.nodes > 1
+
+    @property
+    def local_devices(self) -> int:
+        return self.devices or max(1, torch.cuda.device_count())
+
+    @property
+    def loader_workers(self) -> int:
+        if self.workers is not None:
+            return self.workers
+        gpus = int(os.environ.get(runtime.SHARING, torch.cuda.device_count()))
+        return min(8, max(1, runtime.cores() // gpus - 1)) if torch.cuda.is_available() else 0
+
+    @property
+    def leads(self) -> bool:
+        """Whether this process speaks and publishes for the run."""
+        return runtime.rank() == 0 and (self.nodes == 1 or os.environ.get("NODE_RANK", "0") == "0")
+
+
+class Wandb(Section):
+    enabled: bool = False
+    project: str | None = None
+    entity: str | None = None
+
+
+class Slurm(Section):
+    enabled: bool = False
+    partition: Line | None = None
+    account: Line | None = None
+    minutes: Annotated[int, Field(ge=3)] = 1440
+    cpus: PositiveInt = 8
+    gpus: bool = True
+    memory: Line | None = None
+    options: dict[Annotated[str, Field(pattern=r"^[a-z_-]+$")], Line | bool] = {}
+
+
+class Experiment(Section):
+    name: str
+    profile: str
+    title: str = ""
+    paper: str = ""
+    conditions: Annotated[dict[str, Condition], Field(min_length=1)]
+    rows: Annotated[list[str], Listed] = []
+    methods: dict[str, Method]
+    objective_defaults: dict[str, dict[str, Any]] = {}
+    only: Annotated[list[str], Listed] = []
+    baseline: str = "supervised"
+    cost_plot: bool = False
+    backbone: Component = {"class": "udvd"}
+    train: Training
+    protocol: str = "raw"
+    seeds: Annotated[list[NonNegativeInt], Listed, Field(min_length=1, max_length=100)] = [0]
+    data: Path | None = None
+    roots: dict[str, Path | None] = {}
+    sample: Literal["tiny", "normal"] = "normal"
+    subset: Annotated[Subset, BeforeValidator(lambda value: value or {})] = Subset()
+    plugins: Annotated[list[str], Listed] = []
+    out: Path
+    cache: Path
+    launch: Launch = Launch()
+    wandb: Wandb = Wandb()
+    slurm: Slurm = Slurm()

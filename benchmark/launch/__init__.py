@@ -1,0 +1,1 @@
+"""Getting stages done: here, in workers, under DDP or on Slurm."""

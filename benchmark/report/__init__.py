@@ -1,0 +1,1 @@
+"""From finished stages to results, tables, figures and the report."""

@@ -1,0 +1,1 @@
+"""The cached steps of an experiment that involve a network."""

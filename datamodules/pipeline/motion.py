@@ -1,0 +1,63 @@
+"""The stage that caches optical flow."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from rawvid.datamodules.pipeline.prepare import StoreStage, threads
+from rawvid.datamodules.pipeline.store import write_clip
+from rawvid.sensor.description import Sensor
+from rawvid.sensor.flow import FlowMethod, estimate_motion
+from rawvid.stage import Cost
+
+_ALWAYS_AFFORDABLE = 2**28
+"""Pixels: some minutes of TV-L1."""
+
+
+def flow_stride(available: int, read: int) -> int:
+    return max(1, available // max(read, _ALWAYS_AFFORDABLE))
+
+
+class Motion(StoreStage):
+    """Flow and mask at half resolution, for just the frames that can be the centre of a training sample.
+
+    Entry i of a clip belongs to frame i * stride + span[0]. Where the footage has several times the `pixels` that
+    training reads, the stride is that many: flow for every frame would take longer than the training.
+    """
+
+    kind = "flow"
+
+    def __init__(
+        self, noisy: StoreStage, name: str, offset: int, span: tuple[int, int], method: FlowMethod, pixels: int | None
+    ) -> None:
+        centres = [length - sum(span) for length in noisy.lengths]
+        self.stride = flow_stride(sum(centres) * math.prod(noisy.frame_shape[1:]), pixels) if pixels else 1
+        settings = [offset, span, method, self.stride]
+        super().__init__(noisy.cache, f"{name}: {method} flow", settings, [noisy], noisy.parts)
+        self.noisy, self.offset, self.span, self.method = noisy, offset, span, method
+        self.lengths: Sequence[int] = [-(-count // self.stride) for count in centres]
+
+    def run(self, part: int) -> None:
+        store = self.noisy.open()
+        store.require_finite()
+
+        def motion(index: int) -> tuple[str, np.ndarray]:
+            frame = index * self.stride + self.span[0]
+            reference, moving = store.read(part, [frame + self.offset, frame])
+            return f"Flow of frame {frame}", estimate_motion(reference, moving, self.method).half().numpy()
+
+        motions = self.in_parallel(part, motion, self.lengths[part])
+        write_clip(self.folder, part, store.clips[part].name, Sensor(channels=3), motions)
+
+    def estimate(self) -> Cost:
+        side = 256
+        pair = F.interpolate(torch.rand(1, 1, 16, 16), size=side + 2, mode="bicubic")[0]
+        reference, moving = (x + 0.05 * torch.randn_like(x) for x in (pair[:, 2:, 2:], pair[:, :-2, :-2]))
+        start = time.perf_counter()
+        estimate_motion(reference, moving, self.method)
+        pixels = sum(self.lengths) * self.noisy.frame_shape[1] * self.noisy.frame_shape[2]
+        return Cost((time.perf_counter() - start) * pixels / side**2 / threads(), 1.5 * pixels)

@@ -1,0 +1,238 @@
+"""The sample: each dataset in miniature, generated offline in its own folder layout and file formats."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import h5py
+import imagecodecs
+import numpy as np
+import scipy.io
+import tifffile
+import torch
+
+from rawvid.datamodules import crvd
+from rawvid.datamodules.sample.scenes import LEAVES, Size, moving, still
+from rawvid.datamodules.sidd_static import PIXEL_ISO_800
+from rawvid.errors import RawvidError
+from rawvid.files import seed_from
+from rawvid.sensor.bayer import mosaic
+from rawvid.sensor.demosaic import malvar
+from rawvid.sensor.noise import PoissonGaussian
+from rawvid.sensor.unprocess import to_camera_colour
+from rawvid.stage import Stage
+
+MARKER = "RAWVID_SAMPLE.txt"
+NOTICE = "sample data: not comparable with the paper"
+
+# No photograph is in both a training and a test list. The last of a training list validates.
+SYNTHETIC_PHOTOS = (
+    "motorcycle_left.png",
+    "rocket.jpg",
+    "brick.png",
+    LEAVES,
+    "grass.png",
+    "motorcycle_right.png",
+    "gravel.png",
+    LEAVES,
+)
+CAMERA_PHOTOS = ("astronaut.png", "ihc.png", "coins.png", "text.png", "retina.jpg")
+TEST_PHOTOS = ("coffee.png", "camera.png", "chelsea.png", "page.png")
+_SIDD_SCENES = {
+    1: "astronaut.png",
+    2: "ihc.png",
+    4: "coins.png",
+    6: "text.png",
+    7: LEAVES,
+    8: "coffee.png",
+    10: "camera.png",
+}
+_SIDD_NOISE = PoissonGaussian(0.001763896586, 1.23990196e-05)
+_SIDD_STEPS = 1023 - 64
+CRVD_NOISE = {
+    1600: (3.513262, 11.917691),
+    3200: (6.955588, 38.117816),
+    6400: (13.486051, 130.818508),
+    12800: (26.585953, 484.539790),
+    25600: (52.032536, 1819.818657),
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    train_size: Size
+    test_size: Size
+    train_frames: int
+    test_frames: int
+    indoor_size: Size
+
+
+SCALES = {"tiny": Scale((40, 48), (32, 40), 9, 5, (24, 32)), "normal": Scale((192, 256), (160, 224), 16, 10, (80, 112))}
+
+
+def _randomness(*name: object) -> tuple[np.random.Generator, torch.Generator]:
+    return np.random.default_rng(seed_from(*name)), torch.Generator().manual_seed(seed_from(*name))
+
+
+def _new(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _bytes(srgb: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray((srgb * 255).round(), np.uint8)
+
+
+def write_png(path: Path, srgb: np.ndarray) -> None:
+    _new(path).write_bytes(imagecodecs.png_encode(_bytes(srgb), level=1))
+
+
+def write_mat73(path: Path, name: str, array: np.ndarray) -> None:
+    """As MATLAB does: HDF5 after a 512-byte header, with the axes reversed."""
+    with h5py.File(_new(path), "w", userblock_size=512) as file:
+        file[name] = array.T
+
+
+def _expose(srgb: np.ndarray, cfa: str, neutral: tuple[float, ...], exposure: float) -> torch.Tensor:
+    """A mosaic (H, W) through a pipeline unlike `unprocess`: no tone curve, another camera, other gains."""
+    linear = to_camera_colour(torch.from_numpy(srgb).float().permute(2, 0, 1) ** 2.2, camera=3)
+    return mosaic(linear * torch.tensor(neutral).view(3, 1, 1) * exposure, cfa)[0].clamp(0, 1)
+
+
+def _reds(root: Path, scale: Scale) -> None:
+    splits = {
+        "train": (SYNTHETIC_PHOTOS, scale.train_size, scale.train_frames),
+        "val": (TEST_PHOTOS[:3], scale.test_size, scale.test_frames),
+    }
+    for split, (photos, size, frames) in splits.items():
+        for number, photo in enumerate(photos):
+            random, _ = _randomness("reds", split, number)
+            for index, frame in enumerate(moving(photo, size, 3 * frames, 0.5, random.uniform(1.2, 2), random)):
+                write_png(root / f"REDS/{split}/{split}_orig/{number:03}/{index:08}.png", frame)
+
+
+def write_sidd_instance(root: Path, name: str, srgb: np.ndarray, frames: int) -> None:
+    _, generator = _randomness(name)
+    number, *_, kelvin, brightness = name.split("_")
+    neutral = (0.48, 1.0, 0.62) if kelvin == "5500" else (0.7, 1.0, 0.42)
+    clean = _expose(srgb, "BGGR", neutral, 0.2 if brightness == "L" else 0.4)
+
+    def path(kind: str, frame: int) -> Path:
+        return root / name / f"{number}_{kind}_RAW/{number}_{kind}_RAW_{frame:03}.MAT"
+
+    for frame in range(1, frames + 1):
+        noisy = (_SIDD_NOISE(clean, generator) * _SIDD_STEPS).round().clamp(0, _SIDD_STEPS) / _SIDD_STEPS
+        write_mat73(path("NOISY", frame), "x", noisy.numpy())
+        write_mat73(path("GT", frame), "x", clean.numpy())
+        scipy.io.savemat(_new(path("METADATA", frame)), {"metadata": {"AsShotNeutral": neutral}}, appendmat=False)
+
+
+def _sidd(root: Path, scale: Scale) -> None:
+    for name in PIXEL_ISO_800:
+        tested = name in PIXEL_ISO_800[-2:]
+        size, frames = (scale.test_size, scale.test_frames) if tested else (scale.train_size, scale.train_frames)
+        scene = still(_SIDD_SCENES[int(name.split("_")[1])], size, _randomness(name)[0])
+        write_sidd_instance(root / "SIDD", name, scene, frames)
+
+
+def _crvd(root: Path, scale: Scale) -> None:
+    black, span = crvd.SENSOR.black, crvd.SENSOR.white - crvd.SENSOR.black
+
+    def exposed(photo: str, size: Size, frames: int, speed: float, random: np.random.Generator) -> list[torch.Tensor]:
+        return [_expose(x, "GBRG", (0.55, 1, 0.4), 0.45) for x in moving(photo, size, frames, speed, 2, random)]
+
+    def record(name: str, clean: torch.Tensor, iso: int, generator: torch.Generator) -> None:
+        noisy = PoissonGaussian(*CRVD_NOISE[iso])(clean * span, generator) + black
+        tifffile.imwrite(_new(root / "CRVD" / name), noisy.round().clamp(0, black + span).numpy().astype(np.uint16))
+
+    for scene, photo in enumerate(CAMERA_PHOTOS, 1):
+        random, generator = _randomness("outdoor", scene)
+        for index, clean in enumerate(exposed(photo, scale.train_size, scale.train_frames, 1.2, random)):
+            for iso in CRVD_NOISE:
+                record(f"outdoor_raw_noisy/scene{scene}/iso{iso}/frame{index}.tiff", clean, iso, generator)
+    for scene in range(1, 12):
+        random, generator = _randomness("indoor", scene)
+        for index, clean in enumerate(exposed(TEST_PHOTOS[scene % 4], scale.indoor_size, 7, 1.2, random), 1):
+            for iso in CRVD_NOISE:
+                stem = f"scene{scene}/ISO{iso}/frame{index}"
+                truth = _new(root / f"CRVD/indoor_raw_gt/{stem}_clean_and_slightly_denoised.tiff")
+                tifffile.imwrite(truth, (clean * span + black).numpy())
+                for realisation in range(2 if scene == 1 else 1):
+                    record(f"indoor_raw_noisy/{stem}_noisy{realisation}.tiff", clean, iso, generator)
+
+
+def _srgb_pair(photo: str, size: Size, *name: object) -> tuple[np.ndarray, np.ndarray]:
+    """Noisy and clean sRGB (H, W, 3). The noise passes through demosaicing and gamma, as a phone's does."""
+    random, generator = _randomness(*name)
+    clean = _expose(cv2.GaussianBlur(still(photo, size, random), (0, 0), 1), "BGGR", (1, 1, 1), 0.125)
+    raws = torch.stack([_SIDD_NOISE(clean, generator), clean])[:, None]
+    noisy, truth = ((8 * malvar(raws, "BGGR")).clamp(0, 1) ** (1 / 2.2)).permute(0, 2, 3, 1).numpy()
+    return noisy, truth
+
+
+def _srgb(root: Path, scale: Scale) -> None:
+    for name, photo in zip(PIXEL_ISO_800, (*CAMERA_PHOTOS, LEAVES), strict=False):
+        for frame in (10, 11):
+            for kind, image in zip(("NOISY", "GT"), _srgb_pair(photo, scale.train_size, name, frame), strict=True):
+                write_png(root / f"SIDD_Medium_Srgb/Data/{name}/{name[:4]}_{kind}_SRGB_{frame:03}.PNG", image)
+    side = scale.test_size[0] * 3 // 4
+    for part, kinds in (("Validation", ("Noisy", "Gt")), ("Benchmark", ("Noisy",))):
+        pairs = np.array([[_srgb_pair(photo, (side, side), part, photo, n) for n in range(3)] for photo in TEST_PHOTOS])
+        for place, kind in enumerate(kinds):
+            key = f"{part}{kind}BlocksSrgb"
+            scipy.io.savemat(_new(root / f"SIDD_Blocks/{key}.mat"), {key: _bytes(pairs[:, :, place])})
+    height, width = scale.test_size
+    boxes = np.array([[1, 1, side, side], [height - side + 1, width - side + 1, height, width]], float)
+    with h5py.File(_new(root / "dnd_2017/info.mat"), "w", userblock_size=512) as info:
+        references = [info.create_dataset(f"#refs#/{n}", data=boxes.T).ref for n in range(len(TEST_PHOTOS))]
+        info.create_dataset("info/boundingboxes", data=[references], dtype=h5py.ref_dtype)
+    for number, photo in enumerate(TEST_PHOTOS, 1):
+        noisy, _ = _srgb_pair(photo, scale.test_size, "dnd", photo)
+        write_mat73(root / f"dnd_2017/images_srgb/{number:04}.mat", "InoisySRGB", noisy)
+
+
+def _pictures(root: Path, scale: Scale) -> None:
+    for photo in TEST_PHOTOS:
+        for kind, image in zip(("noisy", "clean"), _srgb_pair(photo, scale.test_size, photo), strict=True):
+            write_png(root / f"pictures/{kind}/{photo}", image)
+
+
+WRITERS: dict[str, Callable[[Path, Scale], None]] = {
+    "reds": _reds,
+    "sidd_static": _sidd,
+    "crvd": _crvd,
+    "sidd_srgb": _srgb,
+    "sidd_blocks": _srgb,
+    "dnd": _srgb,
+    "images": _pictures,
+}
+
+
+def write_sample(root: Path, writer: Callable[[Path, Scale], None], scale: str) -> None:
+    _new(root / MARKER).write_text(f"Generated by rawvid; {NOTICE}.\n")
+    writer(root, SCALES[scale])
+
+
+def write_whole_sample(root: Path, scale: str) -> None:
+    if root.exists() and not (root / MARKER).exists() and any(root.iterdir()):
+        raise RawvidError(
+            f"{root}: is not empty, and the sample's files have the real datasets' names. Give a new folder."
+        )
+    for writer in dict.fromkeys(WRITERS.values()):
+        write_sample(root, writer, scale)
+
+
+def is_sample(file: Path) -> bool:
+    return any((folder / MARKER).exists() for folder in file.resolve().parents)
+
+
+class Sample(Stage):
+    kind = "sample"
+
+    def __init__(self, cache: Path, dataset: str, scale: str) -> None:
+        self.writer, self.scale = WRITERS[dataset], scale
+        super().__init__(cache, f"Sample for {dataset}", [self.writer.__name__, SCALES[scale]])
+
+    def run(self, part: int) -> None:
+        write_sample(self.folder / "data", self.writer, self.scale)

@@ -1,0 +1,1 @@
+"""Training the starter weights. Not part of the wheel."""

@@ -1,0 +1,242 @@
+"""The command line. Commands import their modules late, so that `--help` answers at once."""
+
+import argparse
+import gc
+import io
+import json
+import re
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from rawvid.errors import RawvidError
+from rawvid.exit_codes import exit_code
+
+_OVERRIDES = "Any setting can be changed as KEY=VALUE, such as train.steps=400 or cvf_sid.gamma=[0.5,1]."
+_FLAG = "set "
+"""Marks a flag that is short for the setting named after it."""
+
+
+def _setting(parser: argparse.ArgumentParser, flag: str, key: str, metavar: str | None, about: str) -> None:
+    kind: dict[str, Any] = {"metavar": metavar} if metavar else {"action": "store_true"}
+    parser.add_argument(flag, dest=_FLAG + key, default=argparse.SUPPRESS, help=about, **kind)
+
+
+def _add_shared(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", help="smoke, quick (the default) or paper (the default with --data)")
+    _setting(parser, "--data", "data", "DIR", "the folder of downloaded datasets; without it, the generated sample")
+    _setting(parser, "--out", "out", "DIR", "where results go; runs/EXPERIMENT/PROFILE by default")
+    _setting(parser, "--cache", "cache", "DIR", "where stages are kept; $RAWVID_CACHE or runs/cache by default")
+    _setting(parser, "--protocol", "protocol", "NAME", "how to score: raw, rvidenet, held_out or srgb")
+    _setting(parser, "--devices", "launch.devices", "N", "GPUs on each node (all by default), or CPU processes")
+
+
+def _add_camera(parser: argparse.ArgumentParser) -> None:
+    _setting(parser, "--cfa", "camera.cfa", "PATTERN", "own footage's top-left 2x2 cell, such as GRBG; none for grey")
+    _setting(parser, "--black", "camera.black", "N", "its black level")
+    _setting(parser, "--white", "camera.white", "N", "its white level")
+    _setting(parser, "--dataset", "camera.dataset", "NAME", "its array, in HDF5 files that hold several")
+
+
+def _add_plugin(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--plugin", action="append", default=[], help="code that a checkpoint needs: file.py:Class")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("rawvid", description="A benchmark for raw video denoising.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(group: Any, name: str, action: Callable[..., Any], about: str, epilog: str = "") -> Any:
+        added = group.add_parser(name, help=about, description=about, epilog=epilog, allow_abbrev=False)
+        added.set_defaults(action=action, takes_overrides=bool(epilog))
+        return added
+
+    run = command(commands, "run", _run, "train and score an experiment, or resume it", _OVERRIDES)
+    run.add_argument("experiment", help="a name from `rawvid list`, or a .yaml file")
+    _add_shared(run)
+    run.add_argument("--objective", action="append", default=[], metavar="PLUGIN", help="add a column: file.py:Class")
+    _setting(run, "--seeds", "seeds", "0,1,2", "train once for each")
+    _setting(run, "--only", "only", "METHOD,...", "just these columns")
+    _setting(run, "--nodes", "launch.nodes", "N", "machines; see docs/clusters.md")
+    _setting(run, "--ddp", "launch.ddp", None, "split each batch over the devices, instead of one stage to each")
+    _setting(run, "--precision", "launch.precision", "P", "auto, bf16-mixed, 16-mixed or 32")
+    _setting(run, "--wandb", "wandb.enabled", None, "log to Weights & Biases")
+    _setting(run, "--slurm", "slurm.enabled", None, "submit the stages as dependent Slurm jobs")
+    _add_camera(run)
+    run.add_argument("--dry-run", action="store_true", help="show the stages, disk and time; train nothing")
+
+    evaluate = command(commands, "evaluate", _evaluate, "score checkpoints or another program's output", _OVERRIDES)
+    evaluate.add_argument("paths", nargs="+", type=Path, metavar="CHECKPOINT|FOLDER")
+    evaluate.add_argument("--experiment", help="whose test data; by default the checkpoint's own, or table2")
+    _add_shared(evaluate)
+    _add_plugin(evaluate)
+
+    inspect = command(commands, "inspect", _inspect, "describe your footage and its noise")
+    inspect.add_argument("path", type=Path, help="a file, or a folder of frames or clips")
+    inspect.add_argument("--json", action="store_true")
+    inspect.add_argument("--plot", type=Path, metavar="FILE", help="the noise curve; runs/inspect/NAME.pdf by default")
+    _add_camera(inspect)
+
+    about_settings = "KEY=VALUE changes how --adapt trains, such as train.steps=2000 or only=mf2f."
+    denoise = command(commands, "denoise", _denoise, "denoise your footage, or resume that", about_settings)
+    denoise.add_argument("source", type=Path, metavar="IN", help="a file, or a folder of frames or clips")
+    denoise.add_argument("out", type=Path, metavar="OUT", help="a folder; for one file, a file will do")
+    denoise.add_argument("--checkpoint", type=Path, metavar="FILE", help="in place of the starter weights")
+    denoise.add_argument("--adapt", action="store_true", help="first fine-tune on the footage itself")
+    denoise.add_argument("--float", action="store_true", help="write 32-bit floats: better for very dark footage")
+    denoise.add_argument("--precision", default="32", metavar="P", help="32, or faster: auto, bf16-mixed or 16-mixed")
+    denoise.add_argument("--preview", action="store_true", help="also write preview.jpg: before and after")
+    denoise.add_argument("--overwrite", action="store_true", help="replace other files in OUT; never the input")
+    _add_camera(denoise)
+    _add_plugin(denoise)
+
+    export = command(commands, "export", _export, "write a denoiser as ONNX, for frames of any size")
+    export.add_argument("checkpoint", help="a file, or `starter`")
+    export.add_argument("out", type=Path, metavar="OUT.onnx")
+    _add_plugin(export)
+
+    data = commands.add_parser("data", help="check downloads, or write the sample")
+    data_commands = data.add_subparsers(required=True, metavar="COMMAND")
+    check = command(data_commands, "check", _check, "say what a folder holds, what is missing and where to get it")
+    check.add_argument("folder", type=Path)
+    sample = command(data_commands, "sample", _sample, "write every dataset in miniature, in its own layout")
+    sample.add_argument("folder", type=Path)
+    sample.add_argument("--size", choices=["tiny", "normal"], default="normal")
+
+    command(commands, "list", _list, "show the installed experiments, profiles and plugins")
+    return parser
+
+
+def _split_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The words for argparse, and KEY=VALUE, --DOTTED.KEY=VALUE or --DOTTED.KEY VALUE as KEY=VALUE."""
+    plain: list[str] = []
+    overrides, remaining = [], iter(words)
+    for word in remaining:
+        # An output folder may be called iso=800 before it exists.
+        is_place = plain[:1] == ["denoise"] and not re.match(r"(\w+\.[\w.]+|only)=", word)
+        follows_flag = bool(plain) and plain[-1] in ("--data", "--out", "--cache", "--objective", "--plugin", "--only")
+        if re.match(r"--[\w-]+\.", word):
+            overrides.append(word[2:] if "=" in word else f"{word[2:]}={next(remaining, '')}")
+        elif re.match(r"\w[\w.-]*=", word) and not (follows_flag or is_place) and not Path(word[:255]).exists():
+            overrides.append(word)
+        else:
+            plain.append(word)
+    return plain, overrides
+
+
+def _overrides(arguments: argparse.Namespace) -> dict[str, Any]:
+    from rawvid.benchmark.config.loading import parse_override
+
+    flags = {name.removeprefix(_FLAG): value for name, value in vars(arguments).items() if name.startswith(_FLAG)}
+    if empty := [key for key, value in flags.items() if value == ""]:
+        raise RawvidError(f"--{empty[0].split('.')[-1]} is empty. Give it a value, or leave it out.")
+    return dict(map(parse_override, arguments.overrides)) | flags
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from rawvid.benchmark.run import run
+
+    run(arguments.experiment, arguments.profile, arguments.objective, arguments.dry_run, **_overrides(arguments))
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    from rawvid.benchmark.evaluate import evaluate
+
+    evaluate(arguments.paths, arguments.experiment, arguments.profile, arguments.plugin, **_overrides(arguments))
+
+
+def _with_camera(arguments: argparse.Namespace, action: Callable[[dict[str, Any], dict[str, Any]], Any]) -> Any:
+    """Call `action(camera, other settings)`. At a terminal, ask for what neither the files nor the flags say."""
+    from rawvid.datamodules.camera import QUESTIONS, UnknownCameraError
+
+    settings = _overrides(arguments)
+    camera = {key.removeprefix("camera."): settings.pop(key) for key in list(settings) if key.startswith("camera.")}
+    while True:
+        try:
+            return action(camera, settings)
+        except UnknownCameraError as unknown:
+            if not (sys.stdin.isatty() and sys.stderr.isatty()):
+                raise
+            for key in unknown.keys:
+                print(f"What is the {QUESTIONS[key]}? ", end="", file=sys.stderr, flush=True)
+                if not (answer := sys.stdin.readline().strip()):
+                    raise
+                camera[key] = answer
+
+
+def _inspect(arguments: argparse.Namespace) -> None:
+    from rawvid.files import slug
+    from rawvid.own_footage.inspection import as_text, inspect
+
+    # A PNG below the footage would be taken for a frame next time.
+    plot = arguments.plot or Path("runs/inspect", f"{slug(arguments.path.resolve().stem)}.pdf")
+    found = _with_camera(arguments, lambda camera, _: inspect(arguments.path, plot, **camera))
+    print(json.dumps(found) if arguments.json else as_text(found))
+
+
+def _denoise(arguments: argparse.Namespace) -> None:
+    from rawvid.own_footage.denoise import denoise
+
+    options = {"checkpoint": arguments.checkpoint, "adapt": arguments.adapt, "plugins": arguments.plugin}
+    options |= {"as_float": arguments.float, "preview": arguments.preview, "overwrite": arguments.overwrite}
+    options |= {"precision": arguments.precision}
+    done = _with_camera(
+        arguments,
+        lambda camera, settings: denoise(arguments.source, arguments.out, **options, settings=settings, **camera),
+    )
+    print(
+        f"{len(done['files'])} file(s) are in {arguments.out}" if arguments.out.is_dir() else f"Wrote {arguments.out}"
+    )
+    if done["adaptation"] and done["adaptation"]["adapted"]:
+        print(f"For more footage like this, use --checkpoint {done['checkpoint']}")
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from rawvid.models.export import export
+
+    export(arguments.checkpoint, arguments.out, arguments.plugin)
+    print(f"Wrote {arguments.out}; onnxruntime gives PyTorch's output from it.")
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    from rawvid.benchmark.inventory import check_data
+
+    check_data(arguments.folder.expanduser())
+
+
+def _sample(arguments: argparse.Namespace) -> None:
+    from rawvid.datamodules.sample.writers import NOTICE, write_whole_sample
+    from rawvid.runtime import prepare_process
+
+    prepare_process()
+    write_whole_sample(arguments.folder.expanduser(), arguments.size)
+    print(f"Wrote {arguments.folder} ({NOTICE}).")
+
+
+def _list(_: argparse.Namespace) -> None:
+    from rawvid.benchmark.inventory import list_installed
+
+    list_installed()
+
+
+def _carry_out(arguments: argparse.Namespace) -> None:
+    # PyTorch's many objects are never garbage. Searching them, now and at exit, would nearly double the start-up.
+    if "torch" not in sys.modules:
+        gc.disable()
+        import_module("rawvid.runtime")
+        gc.freeze()
+        gc.enable()
+    arguments.action(arguments)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale lacks must not fail a finished run
+        sys.stdout.reconfigure(errors="backslashreplace")
+    parser = _parser()
+    plain, overrides = _split_overrides(sys.argv[1:] if words is None else words)
+    arguments = parser.parse_args(plain, argparse.Namespace(overrides=overrides))
+    if overrides and not arguments.takes_overrides:
+        parser.error(f"unrecognized arguments: {' '.join(overrides)}")
+    return exit_code(lambda: _carry_out(arguments))

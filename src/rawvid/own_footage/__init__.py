@@ -1,0 +1,1 @@
+"""The tools for a user's own footage: inspect, denoise and adapt."""

@@ -1,0 +1,89 @@
+"""Fine-tuning on a user's own noisy footage, and checking that it helped."""
+
+import math
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rawvid import runtime
+from rawvid.benchmark.config.loading import built_in, load_experiment
+from rawvid.benchmark.config.schema import Experiment
+from rawvid.benchmark.config.sweeps import chosen_columns
+from rawvid.benchmark.launch.progress import showing_progress
+from rawvid.benchmark.stages.held_out import HeldOutScore
+from rawvid.benchmark.stages.train import Train, Weights, serve
+from rawvid.datamodules.folder import FEWEST_ROWS, Folder
+from rawvid.datamodules.footage import Storage
+from rawvid.datamodules.recordings import Recording
+from rawvid.files import read_json, write, write_json
+from rawvid.models.recipe import Recipe
+from rawvid.own_footage.inspection import examine
+from rawvid.own_footage.restoring import ClipDenoiser
+from rawvid.stage import complete, pending
+
+_MOST_PASSES, _FEWEST_STEPS = 10, 50
+"""After more passes over a short clip, the network starts to learn that clip's own noise."""
+
+
+def _choose(experiment: Experiment, start: Recipe, recordings: list[Recording]) -> tuple[str, Recipe, int]:
+    """The first method that the noise allows, with the frames in a row that it needs.
+
+    Else the last: texture can pass for a fault of the noise, and the held-out score has the last word.
+    """
+    ruled_out = examine(recordings)["ruled_out"]
+    columns = [(column.name, column.objective) for column in chosen_columns(experiment) if column.objective]
+    name, objective = next((column for column in columns if column[1].name not in ruled_out), columns[-1])
+    model = (recipe := replace(start, objective=objective)).build()
+    return name, recipe, sum(model.objective.needs.span(model.net.window)) + 1
+
+
+def _affordable_steps(footage: Folder, frames: int, pixels_a_step: int) -> int:
+    stored = footage.store("train", "noisy")
+    pixels = sum(length - frames + 1 for length in stored.lengths) * math.prod(stored.frame_shape[1:])
+    return max(_FEWEST_STEPS, _MOST_PASSES * pixels // pixels_a_step)
+
+
+def _fine_tune(
+    experiment: Experiment, start: ClipDenoiser, recordings: list[Recording], limit_steps: bool
+) -> dict[str, Any]:
+    name, recipe, frames = _choose(experiment, start.recipe, recordings)
+    recordings = [r for r in recordings if r.shape[0] >= frames and min(r.size) >= FEWEST_ROWS]
+    if not recordings:
+        needed = f"{frames} frames in a row, of {FEWEST_ROWS}x{FEWEST_ROWS} or more"
+        return {"adapted": False, "note": f"Not adapted: this noise calls for {name}, which needs {needed}."}
+    footage = Folder(
+        recordings[0].frames.files[0].parent, storage=Storage(experiment.cache, **experiment.subset.model_dump())
+    )
+    footage.recordings = recordings
+    footage.pattern, footage.by_channel = start.pattern_for(recordings[0]), start.recipe.channels == 1
+    recipe = replace(recipe, cfa=footage.pattern)
+    train = experiment.train
+    crop = min(train.crop, footage.largest_crop)
+    steps = min(train.steps, _affordable_steps(footage, frames, train.batch * crop**2)) if limit_steps else train.steps
+    data = serve(experiment, footage, recipe, steps, crop=crop)
+    training = Train(experiment, f"Adapting by {name}", recipe, data, train.lr, Weights(experiment.cache, start.path))
+    held_out = footage.store("test", "noisy")
+    with showing_progress(stages := pending([held_out, training])):
+        complete(stages)
+    score, models = HeldOutScore(held_out.open()), (start.model(footage.pattern), training.load().to(runtime.device()))
+    before, after = (fmean(score(model, clip) for clip in range(held_out.parts)) for model in models)
+    if adapted := after > before:
+        write(experiment.out / "adapted.ckpt", training.checkpoint.read_bytes())
+    verdict = "The adapted weights are used." if adapted else "That is no better, so the weights stay as they were."
+    note = f"Adapted by {name}: held-out PSNR went from {before:.3f} to {after:.3f} dB. {verdict}"
+    return {"adapted": adapted, "objective": name, "before": before, "after": after, "note": note}
+
+
+def adapt(start: ClipDenoiser, recordings: list[Recording], folder: Path, overrides: dict[str, Any]) -> dict[str, Any]:
+    """What happened, with `checkpoint`: the weights to use. `folder` keeps the work, so that it resumes."""
+    if not (folder / "adapted.json").exists():
+        experiment = load_experiment(
+            built_in("parts")["adapt"], "quick", (), {"out": folder, "cache": folder / "cache", **overrides}
+        )
+        limit_steps = "train.steps" not in overrides and "steps" not in overrides.get("train", ())
+        write_json(folder / "adapted.json", _fine_tune(experiment, start, recordings, limit_steps))
+    shutil.rmtree(folder / "cache", ignore_errors=True)
+    outcome = read_json(folder / "adapted.json")
+    return outcome | {"checkpoint": str(folder / "adapted.ckpt" if outcome["adapted"] else start.path)}

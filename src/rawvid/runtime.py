@@ -1,0 +1,92 @@
+"""This process's hardware, and its place among others."""
+
+import atexit
+import ctypes
+import logging
+import os
+import platform
+import time
+import warnings
+from datetime import timedelta
+from functools import cache
+from typing import Any, Literal
+
+import torch
+import torch.distributed as dist
+
+Precision = Literal["auto", "bf16-mixed", "16-mixed", "32"]
+_HALF_TYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+RENDEZVOUS = "RAWVID_RENDEZVOUS"
+SHARING = "RAWVID_LOCAL_WORKERS"
+"""How many workers share this machine's cores, as each may see only its own GPU."""
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def hardware() -> str:
+    if torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    return f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} thread(s)"
+
+
+def resolve_precision(precision: Precision) -> Literal["bf16-mixed", "16-mixed", "32"]:
+    """`auto` is mixed precision only where the hardware computes it natively."""
+    if precision != "auto":
+        return precision
+    if torch.cuda.is_available():
+        return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+    return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32"
+
+
+def half_type(precision: Precision) -> torch.dtype | None:
+    return _HALF_TYPES.get(resolve_precision(precision))
+
+
+def world_size() -> int:
+    """As torchrun sets it."""
+    return int(os.environ.get("WORLD_SIZE", 1)) if "RANK" in os.environ else 1
+
+
+def rank() -> int:
+    return int(os.environ["RANK"]) if world_size() > 1 else 0
+
+
+@cache
+def patient_group() -> Any:
+    """For waiting between stages, which can take as long as another run's training. Gloo notices a dead peer."""
+    return dist.new_group(backend="gloo", timeout=timedelta(days=7))
+
+
+def quieten() -> None:
+    for name in ("lightning", "lightning.pytorch", "lightning.fabric", "tifffile", "imagecodecs"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module=r"lightning\..*")
+    warnings.filterwarnings(
+        "ignore", message=r".*(find_unused_parameters|Grad strides do not match|lr_scheduler\.step)"
+    )
+
+
+def prepare_process() -> None:
+    quieten()
+    # fp32 means fp32: TF32's ten bits show in 50 dB scores.
+    torch.backends.cudnn.allow_tf32 = False
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise glibc hands each activation back to the kernel, and the next layer faults it in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**28)
+    if world_size() > 1 and not dist.is_initialized():
+        if torch.cuda.is_available():
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+        dist.init_process_group(backend, os.environ.get(RENDEZVOUS), timedelta(minutes=30), world_size(), rank())
+        patient_group()
+        # Gloo's threads need the interpreter to let go of their last tensors; without it they abort the process.
+        atexit.register(time.sleep, 0.3)
