@@ -30,8 +30,7 @@ PIXEL_ISO_800 = (
 _PATTERNS = {"GP": "BGGR", "IP": "RGGB", "S6": "GRBG", "N6": "BGGR", "G4": "BGGR"}
 _FILES = r"(?:\d{4}_)?(?P<kind>noisy|gt|metadata)_raw_(?P<frame>\d+)\.mat"
 _LONG_NAME = r"\d{4}_\d{3}_[A-Z0-9]{2}_\d{5}_\d{5}_\d{4}_[LNH]"
-_TRAINING_INSTANCES = 6
-_PIXEL_TEST_SCENES = (8, 10)
+_VALIDATION_SCENE = 7
 _FEWEST_FRAMES = 5
 _STRAY_NAN_SHARE = 1e-3
 
@@ -61,18 +60,19 @@ def _instance(path: Path) -> str | None:
     return next((name for name in names if name[:4] == number), None)
 
 
-def _scene(clip: Clip) -> int:
-    return int(clip.name.split("_")[1])
+def _scene(instance: str) -> int:
+    return int(instance.split("_")[1])
 
 
 class SIDDStatic(Footage):
-    """Each instance is a video whose ground truth is its first ground-truth image, repeated.
+    """Each instance is a video whose ground truth is that of its middle frame, repeated.
 
-    The split is by scene. Scenes 8 and 10 are the test split, or without them the last two (one, if there are
-    under four). The last other scene validates if six instances are still left for training.
+    The scene's number alone sets the split, so a missing instance moves no other: scenes 1 to 6 train, scene 7
+    validates and the later ones test.
 
     Args:
         test_scenes: scene numbers to test on instead.
+        ground_truth: `per_frame` reads each frame's own, which SIDD has warped to it.
     """
 
     title = "SIDD"
@@ -89,9 +89,11 @@ class SIDDStatic(Footage):
         iso: int = 800,
         test_scenes: list[int] | None = None,
         storage: Storage | None = None,
+        ground_truth: Literal["middle", "per_frame"] = "middle",
     ) -> None:
         super().__init__(root, storage)
         self.camera, self.iso, self.test_scenes = camera, iso, test_scenes
+        self.ground_truth = ground_truth
 
     def discover(self) -> dict[Split, list[Clip]]:
         found = [
@@ -102,21 +104,22 @@ class SIDDStatic(Footage):
         instances: dict[str, dict[str, dict[int, Path]]] = defaultdict(lambda: defaultdict(dict))
         for name, kind, frame, path in found:
             add_frame(instances[name][kind], frame, path)
-        clips = [self._clip(name, kinds) for name, kinds in sorted(instances.items())]
-        scenes = sorted({_scene(clip) for clip in clips})
-        # A partial download must not move a training scene into the test split.
-        usual = _PIXEL_TEST_SCENES if (self.camera, self.iso) == ("GP", 800) else ()
-        tested = (
-            self.test_scenes or [scene for scene in usual if scene in scenes] or scenes[-2 if len(scenes) > 3 else -1 :]
-        )
-        rest = [clip for clip in clips if _scene(clip) not in tested]
-        train = [clip for clip in rest if _scene(clip) != _scene(rest[-1])]
-        train = train if len(train) >= _TRAINING_INSTANCES else rest
-        return {
-            "train": train,
-            "val": [clip for clip in rest if clip not in train],
-            "test": [clip for clip in clips if _scene(clip) in tested],
-        }
+        splits: dict[Split, list[Clip]] = {"train": [], "val": [], "test": []}
+        for name, kinds in sorted(instances.items()):
+            splits[self._split(_scene(name))].append(self._clip(name, kinds))
+        return splits
+
+    def _split(self, scene: int) -> Split:
+        if scene in self.test_scenes if self.test_scenes else scene > _VALIDATION_SCENE:
+            return "test"
+        return "val" if scene == _VALIDATION_SCENE else "train"
+
+    def _truth(self, kinds: dict[str, dict[int, Path]]) -> tuple[Path, ...]:
+        truths = kinds["gt"]
+        if self.ground_truth == "per_frame":
+            return in_sequence(truths, kinds["noisy"])
+        middle = (min(kinds["noisy"]) + max(kinds["noisy"])) // 2
+        return (truths[min(sorted(truths), key=lambda frame: abs(frame - middle))],)
 
     def _clip(self, name: str, kinds: dict[str, dict[int, Path]]) -> Clip:
         truth, metadata = (kinds[kind][min(kinds[kind])] if kinds[kind] else None for kind in ("gt", "metadata"))
@@ -131,4 +134,4 @@ class SIDDStatic(Footage):
             )
         sensor = Sensor(_PATTERNS[self.camera], white_balance=read_white_balance(metadata) if metadata else None)
         noisy = Frames(in_sequence(kinds["noisy"], kinds["gt"]), sensor, read_raw)
-        return Clip(name, noisy, Frames((truth,), sensor, read_raw) if truth else None)
+        return Clip(name, noisy, Frames(self._truth(kinds), sensor, read_raw) if truth else None)

@@ -28,13 +28,14 @@ def draw_gains(seed: int) -> tuple[float, float, float]:
 
 
 def unprocess(srgb: Tensor, gains: tuple[float, float, float], camera: int, generator: torch.Generator) -> Tensor:
-    """Values from 0 to 255 (3, H, W) to linear camera RGB in [0, 1]. Dither hides the 8-bit steps."""
+    """Values from 0 to 255 (3, H, W) to linear camera RGB in [0, 1]. Dither hides the 8-bit steps.
+
+    The gains multiply plainly, as in the supplement: Brooks's ramp that keeps highlights white is left out.
+    """
     x = ((srgb + torch.rand(srgb.shape, generator=generator) - 0.5) / 255).clamp(0, 1)
     x = 0.5 - torch.sin(torch.asin(1 - 2 * x) / 3)
     x = to_camera_colour(x.clamp(min=1e-8) ** 2.2, camera)
-    gain = torch.tensor(gains).view(3, 1, 1)
-    highlight = ((x.mean(0) - 0.9).clamp(min=0) / 0.1) ** 2
-    return (x * torch.maximum(gain, highlight + (1 - highlight) * gain)).clamp(0, 1)
+    return (x * torch.tensor(gains).view(3, 1, 1)).clamp(0, 1)
 
 
 def match_range(source: tuple[float, float], target: tuple[float, float]) -> tuple[float, float]:

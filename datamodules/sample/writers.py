@@ -27,6 +27,7 @@ MARKER = "RAWVID_SAMPLE.txt"
 NOTICE = "sample data: not comparable with the paper"
 
 # No photograph is in both a training and a test list. The last of a training list validates.
+# No photograph makes two test sequences of one dataset; dead leaves are drawn anew each time.
 SYNTHETIC_PHOTOS = (
     "motorcycle_left.png",
     "rocket.jpg",
@@ -38,18 +39,31 @@ SYNTHETIC_PHOTOS = (
     LEAVES,
 )
 CAMERA_PHOTOS = ("astronaut.png", "ihc.png", "coins.png", "text.png", "retina.jpg")
-TEST_PHOTOS = ("coffee.png", "camera.png", "chelsea.png", "page.png")
+TEST_PHOTOS = ("coffee.png", "camera.png", "chelsea.png", "page.png", "clock_motion.png", "moon.png")
+_INDOOR_SCENES = (*TEST_PHOTOS, *[LEAVES] * 5)
 _SIDD_SCENES = {
     1: "astronaut.png",
     2: "ihc.png",
     4: "coins.png",
     6: "text.png",
     7: LEAVES,
-    8: "coffee.png",
-    10: "camera.png",
+    **dict(zip((8, 10, 11, 12, 13, 14), TEST_PHOTOS, strict=True)),
 }
+_SIDD_TESTS = (
+    *PIXEL_ISO_800[-2:],
+    "0201_011_GP_00800_00800_3200_N",
+    "0202_012_GP_00800_01600_3200_L",
+    "0203_013_GP_00800_00800_5500_N",
+    "0204_014_GP_00800_01600_5500_L",
+)
+"""SIDD's own two, and four that go on from its last instance and scene: two scenes are too few for a verdict."""
 _SIDD_NOISE = PoissonGaussian(0.001763896586, 1.23990196e-05)
 _SIDD_STEPS = 1023 - 64
+_SIDD_NOISY_PSNR = 37.19
+"""Published: SIDD's noisy raw validation blocks against their ground truth."""
+_SIDD_MEAN = (10 ** (-_SIDD_NOISY_PSNR / 10) - _SIDD_NOISE.b) / _SIDD_NOISE.a
+"""The mean level, 0.10, at which the Pixel's published noise gives that PSNR."""
+_SIDD_STOPS = {"L": -0.5, "N": 0.5}
 CRVD_NOISE = {
     1600: (3.513262, 11.917691),
     3200: (6.955588, 38.117816),
@@ -103,7 +117,7 @@ def _expose(srgb: np.ndarray, cfa: str, neutral: tuple[float, ...], exposure: fl
 def _reds(root: Path, scale: Scale) -> None:
     splits = {
         "train": (SYNTHETIC_PHOTOS, scale.train_size, scale.train_frames),
-        "val": (TEST_PHOTOS[:3], scale.test_size, scale.test_frames),
+        "val": (TEST_PHOTOS, scale.test_size, scale.test_frames),
     }
     for split, (photos, size, frames) in splits.items():
         for number, photo in enumerate(photos):
@@ -116,7 +130,8 @@ def write_sidd_instance(root: Path, name: str, srgb: np.ndarray, frames: int) ->
     _, generator = _randomness(name)
     number, *_, kelvin, brightness = name.split("_")
     neutral = (0.48, 1.0, 0.62) if kelvin == "5500" else (0.7, 1.0, 0.42)
-    clean = _expose(srgb, "BGGR", neutral, 0.2 if brightness == "L" else 0.4)
+    metered = _expose(srgb, "BGGR", neutral, 1).mean().clamp(min=1e-3).item()
+    clean = _expose(srgb, "BGGR", neutral, _SIDD_MEAN * 2 ** _SIDD_STOPS[brightness] / metered)
 
     def path(kind: str, frame: int) -> Path:
         return root / name / f"{number}_{kind}_RAW/{number}_{kind}_RAW_{frame:03}.MAT"
@@ -129,8 +144,8 @@ def write_sidd_instance(root: Path, name: str, srgb: np.ndarray, frames: int) ->
 
 
 def _sidd(root: Path, scale: Scale) -> None:
-    for name in PIXEL_ISO_800:
-        tested = name in PIXEL_ISO_800[-2:]
+    for name in (*PIXEL_ISO_800[:-2], *_SIDD_TESTS):
+        tested = name in _SIDD_TESTS
         size, frames = (scale.test_size, scale.test_frames) if tested else (scale.train_size, scale.train_frames)
         scene = still(_SIDD_SCENES[int(name.split("_")[1])], size, _randomness(name)[0])
         write_sidd_instance(root / "SIDD", name, scene, frames)
@@ -151,9 +166,9 @@ def _crvd(root: Path, scale: Scale) -> None:
         for index, clean in enumerate(exposed(photo, scale.train_size, scale.train_frames, 1.2, random)):
             for iso in CRVD_NOISE:
                 record(f"outdoor_raw_noisy/scene{scene}/iso{iso}/frame{index}.tiff", clean, iso, generator)
-    for scene in range(1, 12):
+    for scene, photo in enumerate(_INDOOR_SCENES, 1):
         random, generator = _randomness("indoor", scene)
-        for index, clean in enumerate(exposed(TEST_PHOTOS[scene % 4], scale.indoor_size, 7, 1.2, random), 1):
+        for index, clean in enumerate(exposed(photo, scale.indoor_size, 7, 1.2, random), 1):
             for iso in CRVD_NOISE:
                 stem = f"scene{scene}/ISO{iso}/frame{index}"
                 truth = _new(root / f"CRVD/indoor_raw_gt/{stem}_clean_and_slightly_denoised.tiff")

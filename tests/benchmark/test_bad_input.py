@@ -135,7 +135,7 @@ def test_data_check_says_what_is_there_and_where_to_get_the_rest(copy_of, capsys
     text = capsys.readouterr().out
     assert re.search(r"exp2 +ready", text)
     assert re.search(r"exp3 +needs CRVD ISO 3200", text)
-    assert "test: 2 sequence(s), 10 frames" in text
+    assert "test: 6 sequence(s), 30 frames" in text
     assert "github.com/cao-cong/RViDeNet" in text
     assert "is not empty" in refused("data", "sample", data)
     Path("empty").mkdir()

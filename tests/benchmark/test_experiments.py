@@ -65,7 +65,7 @@ def test_self_supervision_never_touches_ground_truth(smoke, copy_of, sample):
     smoke("exp2", only=only, out="sound")
     smoke("exp2", only=only, roots={"sidd_static": data})
     assert_same_weights("out", "sound")
-    with pytest.raises(rawvid.RawvidError, match=r"GT_RAW_001\.MAT: holds NaN"):
+    with pytest.raises(rawvid.RawvidError, match=r"GT_RAW_005\.MAT: holds NaN"):
         smoke("exp2", only="gold", roots={"sidd_static": data})
 
 
@@ -84,7 +84,7 @@ def test_seeds_give_a_spread_and_an_interval_but_two_name_no_winner(smoke):
     psnr = {key[1:]: value[0] for key, value in scores(results).items()}
     expected = np.mean([psnr["gold", seed] - psnr["supervised", seed] for seed in (0, 1)])
     assert comparison["interval"][0] < comparison["psnr_difference"] == pytest.approx(expected)
-    assert comparison["verdict"] == "too few seeds (2) and sequences (2) to say"
+    assert comparison["verdict"] == "too few seeds (2) to say"
     assert "±" in Path("out/table.md").read_text()
 
 

@@ -41,8 +41,8 @@ LAYOUTS = [
     (REDSUnprocessed, "REDS", r"^train/train_orig/00(\d)", r"train_orig_part\1/train/train_orig/00\1"),
     (REDSUnprocessed, "REDS", r"^val/val_orig/00", "train/train_orig/24"),
     (REDSUnprocessed, "REDS", r"/0+(\d+)\.png", r"/\1.png"),
-    (SIDDStatic, "SIDD", r"^[^/]+/", ""),
-    (SIDDStatic, "SIDD", r"^[^/]+/([^/]+)/\d{4}_", r"\1/\1/"),
+    (SIDDStatic, "SIDD", r"^0[01][^/]+/", ""),  # the numbers that SIDD itself has
+    (SIDDStatic, "SIDD", r"^0[01][^/]+/([^/]+)/\d{4}_", r"\1/\1/"),
     (SIDDStatic, "SIDD", r"^([^/]+)/[^/]+/", r"Data/\1/"),
     (CRVD, "CRVD", r"^(\w+)/(scene\d+)/", r"\1/\1_\2/\2/"),
     (CRVD, "CRVD", r"^indoor_raw_\w+/", "CRVD_data/"),
@@ -77,10 +77,10 @@ def test_reds_takes_one_frame_in_three_at_120_fps_and_all_at_24(tmp_path):
     assert len(slow) == 100
 
 
-def test_sidd_splits_six_to_two_by_scene_and_undoes_matlabs_transpose(sample, storage):
+def test_sidd_splits_by_scene_and_undoes_matlabs_transpose(sample, storage):
     sidd = SIDDStatic(sample, storage=storage)
     train, val, test = ([clip.name.split("_")[1] for clip in sidd.clips(split)] for split in ("train", "val", "test"))
-    assert (len(train), len(test)) == (6, 2)
+    assert (len(train), len(val), len(set(test))) == (6, 1, 6)
     assert not set(train + val) & set(test)
     with h5py.File(sidd.clips("test")[0].clean.files[0]) as file:
         expected = file["x"][()].T
@@ -131,8 +131,22 @@ def test_a_partial_download_neither_hides_a_whole_one_nor_moves_the_split(copy_o
     for sequence in sorted(data.glob("REDS/*/*_orig/*"))[1:]:
         shutil.rmtree(sequence)
     assert len(REDSUnprocessed(data).clips("train")) == 7
-    shutil.rmtree(next(data.glob("SIDD/0199*")))
-    assert [clip.name[:4] for clip in SIDDStatic(data).clips("test")] == ["0181"]
+    whole = {split: {clip.name for clip in clips} for split, clips in SIDDStatic(data).found.items()}
+    for instance in sorted(data.glob("SIDD/*"), reverse=True):
+        shutil.rmtree(instance)
+        assert all({clip.name for clip in clips} <= whole[split] for split, clips in SIDDStatic(data).found.items())
+
+
+def test_sidd_ground_truth_is_the_middle_frames_or_each_frames_own(sample):
+    middle, each = (SIDDStatic(sample, ground_truth=truth).clips("train")[0] for truth in ("middle", "per_frame"))
+    assert [file.stem for file in middle.clean.files] == ["0019_GT_RAW_005"]
+    assert [file.stem for file in each.clean.files] == [f"0019_GT_RAW_00{frame}" for frame in range(1, 10)]
+
+
+def test_the_sidd_stand_in_is_as_noisy_as_sidds_published_validation_blocks(sample):
+    clips = [clip for clips in SIDDStatic(sample).found.values() for clip in clips]
+    errors = [np.mean((clip.noisy.decode(0) - clip.clean.decode(0)) ** 2) for clip in clips]
+    assert np.mean(-10 * np.log10(errors)) == pytest.approx(37.19, abs=0.5)
 
 
 def test_no_test_photograph_is_trained_on():

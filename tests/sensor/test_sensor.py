@@ -73,6 +73,11 @@ def test_processing_undoes_unprocessing_up_to_the_dither():
     assert error.std() == pytest.approx(12**-0.5, rel=0.05)
 
 
+def test_white_is_scaled_by_the_gains_like_any_other_level():
+    raw = unprocess(torch.full((3, 8, 8), 256.0), (0.4, 0.8, 0.5), 1, torch.Generator().manual_seed(0))
+    assert raw.mean((1, 2)).tolist() == pytest.approx([0.4, 0.8, 0.5], abs=1e-3)
+
+
 def test_gains_stay_in_range_and_never_brighten():
     red, green, blue = np.array([draw_gains(seed) for seed in range(500)]).T
     assert green.max() == 1
