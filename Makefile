@@ -7,7 +7,8 @@ EXPERIMENTS := exp1 exp2 exp3 table1 table2 cvf frontier own
 
 flag = $(if $($1),$2 "$$$1")
 switch = $(if $(filter-out 0 no false,$($1)),$2)
-FLAGS = $(call flag,DATA,--data) $(call flag,PROFILE,--profile) $(call flag,SEEDS,--seeds) \
+not_empty = $(if $(and $(filter command line,$(origin $1)),$(if $($1),,empty)),$(error $1 is empty. Give a folder or leave it out))
+FLAGS = $(call flag,DATA,--data) $(call flag,CLIPS,--clips) $(call flag,PROFILE,--profile) $(call flag,SEEDS,--seeds) \
 	$(call flag,DEVICES,--devices) $(call flag,NODES,--nodes) $(call switch,WANDB,--wandb)
 
 .PHONY: help install starter perf test test-gpu lint $(EXPERIMENTS)
@@ -18,6 +19,7 @@ help:
 	@echo 'make frontier             newer self-supervision and a fast student, beside the paper'"'"'s methods'
 	@echo 'make own DATA=FOLDER      the comparison on your own footage'
 	@echo '    DATA=/datasets        downloaded data; without it, a generated sample'
+	@echo '    CLIPS=FOLDER          any clean clips, in place of the downloads'
 	@echo '    PROFILE=smoke|quick|paper  SEEDS=0,1,2  DEVICES=8  NODES=2  WANDB=1'
 	@echo '    ARGS="..."            more for `rawvid run`, such as --dry-run or --objective my_loss.py:MyLoss'
 	@echo 'make perf                 speed beside a plain UDVD; ARGS=--help lists its options'
@@ -32,7 +34,7 @@ $(READY): pyproject.toml constraints.txt
 	@touch $@
 
 $(EXPERIMENTS): $(READY)
-	@$(if $(and $(filter command line,$(origin DATA)),$(if $(DATA),,empty)),$(error DATA is empty. Give a folder or leave it out))
+	@$(call not_empty,DATA)$(call not_empty,CLIPS)
 	@exec $(BIN)/rawvid run $@ $(FLAGS) $(ARGS)
 
 starter: $(READY)

@@ -1,90 +1,70 @@
-"""Opening an experiment's datasets: the user's, or the sample."""
+"""Opening an experiment's datasets: the user's downloads, stand-in clips, or the sample."""
 
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rawvid.benchmark.config.schema import Experiment
+from rawvid.datamodules.clips import StandIn, can_stand_in_for
 from rawvid.datamodules.footage import Footage, Storage
-from rawvid.datamodules.frames import Clip, Split, Stream
-from rawvid.datamodules.pipeline.calibration import NoiseFit
-from rawvid.datamodules.pipeline.prepare import StoreStage
+from rawvid.datamodules.pipeline.prepared import PreparedFootage
 from rawvid.datamodules.sample.writers import WRITERS, Sample, is_sample
 from rawvid.errors import RawvidError, suggest
 from rawvid.files import digest
 from rawvid.plugins import Plugin
+from rawvid.sensor.description import Sensor
 from rawvid.stage import complete
 
 
+def is_from_sample(footage: PreparedFootage) -> bool:
+    return any(is_sample(clips[0].frames.files[0]) for clips in footage.reader.found.values() if clips)
+
+
+@dataclass
 class Datasets:
     """Each is searched for once."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        self.experiment = experiment
-        self.opened: dict[str, Footage] = {}
-        components = (
-            getattr(c, role) for c in experiment.conditions.values() for role in ("camera", "synthetic", "external")
-        )
-        names = {component["class"] for component in components if component}
-        for name in experiment.roots.keys() - names:
+    experiment: Experiment
+    opened: dict[str, PreparedFootage] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        conditions, roles = self.experiment.conditions.values(), ("camera", "synthetic", "external")
+        components = filter(None, (getattr(condition, role) for condition in conditions for role in roles))
+        names = {component["class"] for component in components if isinstance(component["class"], str)}
+        for name in self.experiment.roots.keys() - names:
             raise RawvidError(f"roots.{name}: this experiment has no such dataset. {suggest(name, names)}")
 
-    def _root(self, name: str) -> Path:
-        if root := self.experiment.roots.get(name, self.experiment.data):
-            return root.expanduser()
+    def _sample(self, name: str) -> Path:
         if name not in WRITERS:
             raise RawvidError(f"There is no sample of the dataset {name}. Give its folder with --data.")
-        sample = Sample(self.experiment.cache, name, self.experiment.sample)
-        complete([sample])
+        complete([sample := Sample(self.experiment.cache, name, self.experiment.sample)])
         return sample.folder / "data"
 
-    def open(self, settings: dict[str, Any]) -> Footage:
-        if digest(settings) not in self.opened:
-            plugin = Plugin(settings, Footage, "datasets")
+    def _reader(self, plugin: Plugin[Footage]) -> Footage:
+        experiment = self.experiment
+        if plugin.instance is not None or "root" in plugin.given:
+            return plugin.build()
+        if experiment.clips and not experiment.roots.get(plugin.name) and can_stand_in_for(plugin.type):
+            return StandIn(plugin.build(root=experiment.clips.expanduser()))
+        root = experiment.roots.get(plugin.name, experiment.data)
+        return plugin.build(root=root.expanduser() if root else self._sample(plugin.name))
+
+    def open(self, settings: dict[str, Any], colours_of: Sensor | None = None) -> PreparedFootage:
+        """With `colours_of`, its clean frames are a mosaic, grey or RGB, as that camera's are."""
+        key = digest([settings, colours_of and (bool(colours_of.cfa), colours_of.channels)])
+        if key not in self.opened:
+            if colours_of:
+                reader = self.open(settings).reader.in_colours_of(colours_of)
+            else:
+                reader = self._reader(Plugin(settings, Footage, "datasets"))
             storage = Storage(self.experiment.cache, **self.experiment.subset.model_dump())
-            self.opened[digest(settings)] = plugin.build(root=self._root(plugin.name), storage=storage)
-        return self.opened[digest(settings)]
+            self.opened[key] = PreparedFootage(reader, storage)
+        return self.opened[key]
 
-    @staticmethod
-    def is_sample(footage: Footage) -> bool:
-        firsts = (clips[0] for clips in footage.found.values() if clips)
-        return any(is_sample(frames.files[0]) for clip in firsts if (frames := clip.noisy or clip.clean))
-
-    @cached_property
+    @property
     def use_sample(self) -> bool:
-        return any(map(self.is_sample, self.opened.values()))
+        return any(map(is_from_sample, self.opened.values()))
 
-
-class Denoised(Footage):
-    """A camera's test split, with a denoiser's output in place of the noisy frames."""
-
-    title = "Denoised"
-
-    def __init__(self, camera: Footage, outputs: StoreStage) -> None:
-        super().__init__(camera.root, camera.storage)
-        self.camera, self.outputs, self.name = camera, outputs, camera.name
-
-    def discover(self) -> dict[Split, list[Clip]]:
-        return {"test": self.camera.clips("test")}
-
-    def store(self, split: Split, stream: Stream) -> StoreStage:
-        return self.outputs if stream == "noisy" else self.camera.store(split, stream)
-
-
-class Taught(Footage):
-    """A camera, with a teacher's output in place of the training split's ground truth."""
-
-    title = "Taught"
-
-    def __init__(self, camera: Footage, outputs: StoreStage) -> None:
-        super().__init__(camera.root, camera.storage)
-        self.camera, self.outputs, self.name = camera, outputs, camera.name
-
-    def discover(self) -> dict[Split, list[Clip]]:
-        return self.camera.found
-
-    def store(self, split: Split, stream: Stream) -> StoreStage:
-        return self.outputs if (split, stream) == ("train", "clean") else self.camera.store(split, stream)
-
-    def noise_fit(self, split: Split = "train", temporal: bool = False) -> NoiseFit:
-        return self.camera.noise_fit(split, temporal)
+    @property
+    def use_clips(self) -> bool:
+        return any(footage.reader.stands_in for footage in self.opened.values())

@@ -9,7 +9,8 @@ from rawvid.benchmark.config.loading import read_experiment, resolve
 from rawvid.benchmark.run import carry_out
 from rawvid.errors import RawvidError
 from rawvid.files import slug
-from rawvid.models.recipe import locate, read_checkpoint, trusted_settings
+from rawvid.models.checkpoints import locate, read_checkpoint
+from rawvid.plugins import trusted_settings
 
 
 def _origin(path: Path) -> dict[str, Any]:
@@ -36,29 +37,31 @@ def _conditions_present(folder: Path, names: Sequence[str]) -> list[str]:
 
 
 def evaluate(
-    paths: Sequence[Path | str],
+    paths: Path | str | Sequence[Path | str],
     experiment: str | Path | None = None,
     profile: str | None = None,
-    plugins: Sequence[str] = (),
+    plugins: Sequence[Any] = (),
     **overrides: Any,
 ) -> dict[str, Any]:
     """As `rawvid evaluate`. Returns what results.json holds."""
-    first, *others = map(locate, paths)
+    first, *others = map(locate, [paths] if isinstance(paths, str | Path) else paths)
     methods: dict[str, Any] = {"noisy": {"label": "Noisy input", "floor": "noisy"}}
     names = [_add_method(methods, path) for path in (first, *others)]
-    origin = _origin(first)
+    origin, new_data = _origin(first), overrides.get("data") or overrides.get("clips")
     if experiment or first.is_dir():
         settings = read_experiment(experiment or "table2")
         if first.is_dir() and (present := _conditions_present(first, list(settings.get("conditions", ())))):
             settings["rows"] = present
     elif not origin:
         raise RawvidError(f"{first}: does not say which data it was trained for. Add --experiment, such as exp2.")
-    elif not (origin["tested_on_sample"] or overrides.get("data") or any(key.startswith("roots") for key in overrides)):
-        raise RawvidError(f"{first}: was trained for downloaded data. Give its folder with --data.")
+    elif not (origin["tested_on_sample"] or new_data or any(key.startswith("roots") for key in overrides)):
+        kind, flag = ("stand-in clips", "--clips") if origin.get("tested_on_clips") else ("downloaded data", "--data")
+        raise RawvidError(f"{first}: was trained for {kind}. Give that folder with {flag}.")
     else:
         settings = _own_test_data(first, origin, plugins)
         # New data, or another profile, is scored as that profile has it.
-        if profile or (origin["tested_on_sample"] and overrides.get("data")):
+        stood_in = origin.get("tested_on_clips") and not overrides.get("clips")
+        if profile or (new_data and (origin["tested_on_sample"] or stood_in)):
             settings = {key: value for key, value in settings.items() if key not in ("profile", "subset", "sample")}
     for condition in settings.get("conditions", {}).values():
         condition.pop("published", None)
@@ -74,16 +77,16 @@ def evaluate(
     return carry_out(resolve("evaluate", settings, profile, (), overrides))
 
 
-def _own_test_data(path: Path, origin: dict[str, Any], plugins: Sequence[str]) -> dict[str, Any]:
+def _own_test_data(path: Path, origin: dict[str, Any], plugins: Sequence[Any]) -> dict[str, Any]:
     """A checkpoint's settings may choose data, but no code that is neither installed nor named by the user."""
 
-    def vouch(value: Any, group: str) -> Any:
+    def trusted(value: Any, group: str) -> Any:
         component = trusted_settings(path, {"class": value} if isinstance(value, str) else value, group, plugins)
-        return component | ({"noise": vouch(component["noise"], "noise_models")} if component.get("noise") else {})
+        return component | ({"noise": trusted(component["noise"], "noise_models")} if component.get("noise") else {})
 
     stored = origin["settings"]
     conditions = {
-        name: {"label": condition["label"], "camera": vouch(condition["camera"], "datasets")}
+        name: {"label": condition["label"], "camera": trusted(condition["camera"], "datasets")}
         for name, condition in stored["conditions"].items()
     }
     return {key: stored[key] for key in ("profile", "protocol", "sample", "subset")} | {"conditions": conditions}

@@ -76,7 +76,7 @@ def check_data(root: Path) -> None:
             return f"a sound {component['class']}"
         if footage.found.get(split):
             return None
-        sources[footage.title] = footage.source
+        sources[footage.title or footage.name] = footage.source
         return f"{footage.name} ({split})"
 
     states = {}

@@ -1,10 +1,9 @@
 """Running an experiment from its name to its table."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rawvid import interruption, runtime
+from rawvid import runtime
 from rawvid.benchmark.config.loading import load_experiment
 from rawvid.benchmark.config.schema import Experiment
 from rawvid.benchmark.estimate import estimate_table
@@ -13,32 +12,31 @@ from rawvid.benchmark.plan import Plan
 from rawvid.benchmark.report.publish import publish
 from rawvid.benchmark.report.table_formats import show
 from rawvid.benchmark.report.tables import all_tables
-from rawvid.benchmark.report.tracking import go_offline_without_login
-from rawvid.benchmark.stages.train import Train
-from rawvid.files import digest
+from rawvid.benchmark.report.tracking import go_offline_without_login, keeping_wandb_settings
+from rawvid.files import read_json
 
 
 def run(
     experiment: str | Path,
     profile: str | None = None,
-    objectives: Sequence[str] = (),
+    objectives: Any = (),
     dry_run: bool = False,
     **overrides: Any,
 ) -> dict[str, Any]:
     """As `rawvid run`. `overrides` are settings, such as `data="/datasets"` or `train={"steps": 400}`.
 
+    A plugin may be a name, a class or an instance, here and in `objectives`, which each add a column.
     Returns what results.json holds; nothing after a dry run, or on any rank but the first.
     """
-    return carry_out(load_experiment(experiment, profile, objectives, overrides), dry_run)
+    added = objectives if isinstance(objectives, list | tuple) else [objectives]
+    return carry_out(load_experiment(experiment, profile, added, overrides), dry_run)
 
 
 def carry_out(experiment: Experiment, dry_run: bool = False) -> dict[str, Any]:
-    with interruption.handling():
-        runtime.prepare_process()
+    with runtime.session(), keeping_wandb_settings():
+        runtime.join_other_ranks()
         plan, leads = Plan(experiment), experiment.launch.leads
-        trainings = (stage for stage in plan.pending if isinstance(stage, Train))
-        for training in {digest(stage.recipe.identity): stage for stage in trainings}.values():
-            training.preflight()
+        plan.preflight()
         if dry_run:
             if leads:
                 show(estimate_table(plan))
@@ -47,10 +45,13 @@ def carry_out(experiment: Experiment, dry_run: bool = False) -> dict[str, Any]:
         experiment.out.mkdir(parents=True, exist_ok=True)
         if experiment.wandb.enabled and leads:
             go_offline_without_login(experiment)
+        submitted = bool(plan.pending) and runtime.world_size() == 1
         launch(plan)
         if not leads:
             return {}
-        results = publish(plan)
+        # On Slurm, the last job has published, so that the results come even if this command is stopped.
+        published = experiment.slurm.enabled and submitted
+        results = read_json(experiment.out / "results.json") if published else publish(plan)
     scores, _, *comparisons = all_tables(results)
     for table in (scores.transposed(), *comparisons):
         show(table)

@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rawvid.datamodules.discovery import add_frame, find, in_sequence, require_whole
-from rawvid.datamodules.footage import Footage, Storage
+from rawvid.datamodules.footage import Footage, Splits
 from rawvid.datamodules.frames import Clip, Frames, Split, read_float, read_image
+from rawvid.datamodules.simulation import CRVD_SENSOR as SENSOR
+from rawvid.datamodules.simulation import AsCrvd
 from rawvid.errors import RawvidError
-from rawvid.sensor.description import Sensor
 
-SENSOR = Sensor("GBRG", black=240, white=4095)
 _TRUTH = "_clean_and_slightly_denoised"
 _FILES = rf"scene(?P<scene>\d+)/iso(?P<iso>\d+)/frame(?P<frame>\d+)(?P<kind>_noisy\d|{_TRUTH}|)\.tiff?"
 _INDOOR_FRAMES = (1, 7)
@@ -36,18 +36,17 @@ class CRVD(Footage):
         root: Path | str,
         iso: Literal[1600, 3200, 6400, 12800, 25600] = 3200,
         realisation: Annotated[int, Field(ge=0, le=9)] = 0,
-        storage: Storage | None = None,
     ) -> None:
-        super().__init__(root, storage)
+        super().__init__(root)
         self.iso, self.realisation = iso, realisation
         self.name = f"CRVD ISO {iso}"
 
-    def discover(self) -> dict[Split, list[Clip]]:
+    def discover(self) -> Splits:
         scenes: dict[int, dict[str, dict[int, Path]]] = defaultdict(lambda: defaultdict(dict))
         for path, match in find(self.root, _FILES):
             if int(match["iso"]) == self.iso:
                 add_frame(scenes[int(match["scene"])][match["kind"].lower()], int(match["frame"]), path)
-        splits: dict[Split, list[Clip]] = {"train": [], "val": [], "test": []}
+        splits: Splits = {"train": [], "val": [], "test": []}
         require_whole([kinds[""] for kinds in scenes.values() if "" in kinds])
         other = (self.realisation + 1) % 10
         for scene, kinds in sorted(scenes.items()):
@@ -59,6 +58,16 @@ class CRVD(Footage):
                     splits["val"].append(self._indoor(scene, kinds, other))
                 splits["test"].append(self._indoor(scene, kinds, self.realisation))
         return splits
+
+    def simulate(self, clean: Splits) -> Splits:
+        """The training clips lose their ground truth, as CRVD's outdoor ones have none."""
+
+        def recorded(clip: Clip, split: Split) -> Clip:
+            files, source = clip.frames.files, clip.frames.decoder
+            noisy = Frames(files, SENSOR, AsCrvd(source, self.iso, f"{clip.name} {self.realisation}"))
+            return Clip(clip.name, noisy, None if split == "train" else Frames(files, SENSOR, AsCrvd(source, None)))
+
+        return {split: [recorded(clip, split) for clip in clips] for split, clips in clean.items()}
 
     def _indoor(self, scene: int, kinds: dict[str, dict[int, Path]], realisation: int) -> Clip:
         streams = []

@@ -1,19 +1,16 @@
 """The Darmstadt Noise Dataset (Plötz and Roth, 2017), in sRGB."""
 
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
 import h5py
 import numpy as np
-import scipy.io
 
 from rawvid.datamodules.discovery import add_frame, find, in_sequence
-from rawvid.datamodules.footage import Footage
-from rawvid.datamodules.frames import Clip, Frames, Split
-from rawvid.datamodules.pipeline.store import FrameStore
+from rawvid.datamodules.footage import Footage, Splits
+from rawvid.datamodules.frames import Clip, Frames
+from rawvid.datamodules.submissions import write_dnd
 from rawvid.errors import RawvidError, reading
-from rawvid.files import replacing
 from rawvid.sensor.description import Sensor
 
 
@@ -36,9 +33,9 @@ class DND(Footage):
 
     title = "DND"
     source = "dnd_2017 (info.mat and images_srgb) from https://noise.visinf.tu-darmstadt.de/"
-    takes_submissions = True
+    submission = staticmethod(write_dnd)
 
-    def discover(self) -> dict[Split, list[Clip]]:
+    def discover(self) -> Splits:
         pictures: dict[int, Path] = {}
         for path, match in find(self.root, r"images_srgb/(\d{4})\.mat"):
             add_frame(pictures, int(match[1]), path)
@@ -58,12 +55,3 @@ class DND(Footage):
             for number, box in enumerate(listed, 1)
         ]
         return {"test": clips}
-
-    def write_submission(self, denoised: FrameStore, folder: Path) -> None:
-        for picture, numbers in groupby(range(len(denoised.clips)), lambda number: denoised.clips[number].name[:4]):
-            crops = [denoised.read(number, [0])[0].clamp(0, 1).permute(1, 2, 0).numpy() for number in numbers]
-            cells = np.empty(len(crops), object)
-            for place, crop in enumerate(crops):
-                cells[place] = crop
-            with replacing(folder / f"{picture}.mat") as scratch:
-                scipy.io.savemat(scratch, {"Idenoised": cells, "israw": False, "eval_version": "1.0"})

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rawvid.datamodules.camera import Camera
-from rawvid.datamodules.footage import Footage, Storage
+from rawvid.datamodules.footage import Footage, Splits
 from rawvid.datamodules.frames import Clip, Decoder, Frames, Split, spread
 from rawvid.datamodules.recordings import Recording, find_recordings
 from rawvid.errors import RawvidError
-from rawvid.sensor.bayer import phase
 
 FEWEST_ROWS = 100
 _BANDS: tuple[tuple[Split, str, float, float], ...] = (
@@ -27,11 +27,10 @@ class _Part:
     whole: Decoder
     first: int
     rows: tuple[int, int]
-    left: int
     channel: int | None
 
     def __call__(self, path: Path, index: int) -> np.ndarray:
-        part = self.whole(path, self.first + index)[slice(*self.rows), self.left :]
+        part = self.whole(path, self.first + index)[slice(*self.rows)]
         return part if self.channel is None else part[..., self.channel]
 
 
@@ -66,15 +65,19 @@ class Folder(Footage):
         white: float | None = None,
         dataset: str | None = None,
         white_balance: tuple[float, float, float] | None = None,
-        storage: Storage | None = None,
     ) -> None:
-        super().__init__(root, storage)
+        super().__init__(root)
         given: dict[str, Any] = {"cfa": cfa, "black": black, "white": white, "dataset": dataset}
         self.camera = Camera.checked(given | {"white_balance": white_balance}, "The camera")
-        self.pattern: str | None = None
-        """Crop mosaics to this pattern."""
         self.by_channel = False
         """Serve each channel of RGB as a grey clip."""
+
+    @classmethod
+    def of(cls, recordings: list[Recording], by_channel: bool) -> "Folder":
+        """Of clips that were found already."""
+        folder = cls(recordings[0].frames.files[0].parent)
+        folder.recordings, folder.by_channel = recordings, by_channel
+        return folder
 
     @cached_property
     def recordings(self) -> list[Recording]:
@@ -83,7 +86,7 @@ class Folder(Footage):
     @property
     def largest_crop(self) -> int:
         side = min(min(int(_BANDS[0][3] * height), width) for height, width in (r.size for r in self.recordings))
-        return (min(side, self.storage.size or side) - 2) // 2 * 2
+        return (side - 2) // 2 * 2
 
     def _require_one_kind(self) -> None:
         first = self.recordings[0]
@@ -101,22 +104,20 @@ class Folder(Footage):
                     f"{other.frames.files[0]}: training needs {FEWEST_ROWS} rows or more. Give larger frames."
                 )
 
-    def discover(self) -> dict[Split, list[Clip]]:
+    def discover(self) -> Splits:
+        return {split: self.subset(split, None, None) for split in ("train", "test")}
+
+    def subset(self, split: Split, clips: int | None, frames: int | None) -> list[Clip]:
+        """Runs of frames from all over the footage, not just from its start."""
         self._require_one_kind()
-        splits: dict[Split, list[Clip]] = {"train": [], "test": []}
         channels = [0, 1, 2] if self.by_channel and self.recordings[0].shape[1] == 3 else [None]
-        most = self.storage.clips and max(1, self.storage.clips // (2 * len(channels)))
-        for recording, run in excerpts(self.recordings, self.storage.frames, most):
+        bands = [(name, start, stop) for band_split, name, start, stop in _BANDS if band_split == split]
+        runs, parts = excerpts(self.recordings, frames, clips and max(1, clips // (2 * len(channels)))), []
+        for (recording, run), (band, start, stop), channel in product(runs, bands, channels):
             whole, height = recording.frames, recording.size[0]
-            cfa = whole.sensor.cfa and (self.pattern or whole.sensor.cfa)
-            top, left = phase(whole.sensor.cfa, cfa) if whole.sensor.cfa and cfa else (0, 0)
-            for split, band, start, stop in _BANDS:
-                rows = top + int(start * height) // 2 * 2, top + int(stop * height) // 2 * 2
-                for channel in channels:
-                    sensor = replace(whole.sensor, cfa=cfa, channels=whole.sensor.channels if channel is None else 1)
-                    frames = Frames(
-                        whole.files[run.start : run.stop], sensor, _Part(whole.decoder, run.start, rows, left, channel)
-                    )
-                    name = f"{recording.name}, frames {run.start}-{run.stop - 1}, {band}"
-                    splits[split].append(Clip(name if channel is None else f"{name}, {'RGB'[channel]}", frames))
-        return splits
+            rows = int(start * height) // 2 * 2, int(stop * height) // 2 * 2
+            sensor = whole.sensor if channel is None else replace(whole.sensor, channels=1)
+            stream = Frames(whole.files[run.start : run.stop], sensor, _Part(whole.decoder, run.start, rows, channel))
+            name = f"{recording.name}, frames {run.start}-{run.stop - 1}, {band}"
+            parts.append(Clip(name if channel is None else f"{name}, {'RGB'[channel]}", stream))
+        return parts

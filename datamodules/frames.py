@@ -1,6 +1,6 @@
 """What a reader finds: frames on disk, and how to decode them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -25,7 +25,7 @@ A plain function, or a dataclass whose `repr` holds its settings: that is part o
 class Frames:
     """One stream of one clip. A file that holds several frames is listed once for each."""
 
-    files: tuple[Path, ...]
+    files: Sequence[Path]
     sensor: Sensor
     decoder: Decoder
 
@@ -61,6 +61,13 @@ class Clip:
     noisy: Frames | None = None
     clean: Frames | None = None
 
+    @property
+    def frames(self) -> Frames:
+        """The noisy stream, or else the clean one."""
+        if not (frames := self.noisy or self.clean):
+            raise RawvidError(f"The clip {self.name} has no frames. Give it `noisy` or `clean` ones.")
+        return frames
+
 
 def spread(length: int, most: int) -> list[int]:
     """At most `most` of `length` places, evenly from the first to the last."""
@@ -82,8 +89,12 @@ def read_float(path: Path, _index: int = 0) -> np.ndarray:
 
 
 def read_rgb(path: Path, _index: int = 0) -> np.ndarray:
+    return as_rgb(read_image(path), path)
+
+
+def as_rgb(picture: np.ndarray, path: Path) -> np.ndarray:
     """An 8- or 16-bit picture as 16-bit RGB (H, W, 3). Grey is repeated and alpha dropped."""
-    image = np.atleast_3d(read_image(path))
+    image = np.atleast_3d(picture)
     if image.dtype not in (np.uint8, np.uint16):
         raise RawvidError(f"{path}: holds {image.dtype} values. Save it as an 8- or 16-bit picture.")
     colours = image[..., :3] if image.shape[2] >= 3 else image[..., [0, 0, 0]]

@@ -3,15 +3,11 @@
 import re
 from pathlib import Path
 
-import imagecodecs
-
 from rawvid.datamodules.discovery import find, natural_order
-from rawvid.datamodules.footage import Footage
-from rawvid.datamodules.frames import RGB_16, Clip, Frames, Split, read_rgb
-from rawvid.datamodules.pipeline.store import FrameStore
+from rawvid.datamodules.footage import Footage, Splits
+from rawvid.datamodules.frames import RGB_16, Clip, Frames, read_rgb
+from rawvid.datamodules.submissions import write_pictures
 from rawvid.errors import RawvidError
-from rawvid.files import write
-from rawvid.sensor.render import render
 
 _TRUTH = re.compile(r"(?<![a-z])(gt|clean)(?![a-z])", re.IGNORECASE)
 
@@ -25,9 +21,9 @@ class ImageFolder(Footage):
 
     title = "Pictures"
     source = "or copy PNG, JPEG or TIFF pictures into it."
-    takes_submissions = True
+    submission = staticmethod(write_pictures)
 
-    def discover(self) -> dict[Split, list[Clip]]:
+    def discover(self) -> Splits:
         pictures: dict[str, tuple[str, Path]] = {}
         for path, _ in find(self.root, r"[^/]+\.(png|jpe?g|tiff?)"):
             name = path.relative_to(self.root.absolute()).with_suffix("").as_posix()
@@ -46,8 +42,3 @@ class ImageFolder(Footage):
                 "Add its partner or move it away."
             )
         return {"test": [Clip(pictures[key][0], frames(key), frames(truths.get(key))) for key in keys]}
-
-    def write_submission(self, denoised: FrameStore, folder: Path) -> None:
-        for number, clip in enumerate(denoised.clips):
-            picture = render(denoised.read(number, [0])[0], None).copy()
-            write(folder / f"{clip.name}.png", bytes(imagecodecs.png_encode(picture)))

@@ -1,19 +1,18 @@
 """REDS (Nah et al., 2019), unprocessed to raw."""
 
-import copy
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 import torch
 from pydantic import Field
 
 from rawvid.datamodules.discovery import add_frame, find, in_sequence, require_whole
-from rawvid.datamodules.footage import Footage, Storage
-from rawvid.datamodules.frames import Clip, Frames, Split, read_rgb
-from rawvid.datamodules.pipeline.calibration import FlatFieldFit, NoiseFit
+from rawvid.datamodules.footage import Footage, Splits
+from rawvid.datamodules.frames import Clip, Decoder, Frames, read_rgb
 from rawvid.files import seed_from
 from rawvid.plugins import Plugin
 from rawvid.sensor.bayer import mosaic
@@ -38,12 +37,15 @@ class _Unprocess:
     sequence: str
     colour_matrix: int
     colours: Colours
+    source: Decoder | None
+    """Of 16-bit sRGB, if the files are not plain pictures."""
     noise_identity: Any = None
     noise: NoiseModel | None = field(default=None, repr=False)
 
     def __call__(self, path: Path, index: int) -> np.ndarray:
         generator = torch.Generator().manual_seed(seed_from(self.sequence, index))
-        srgb = torch.from_numpy(read_rgb(path).transpose(2, 0, 1).astype(np.float32, order="C")) / 257
+        picture = (self.source or read_rgb)(path, index)
+        srgb = torch.from_numpy(picture.transpose(2, 0, 1).astype(np.float32, order="C")) / 257
         if self.colours == "rgb":
             raw = srgb.permute(1, 2, 0) / 255
         else:
@@ -61,6 +63,7 @@ class REDSUnprocessed(Footage):
         noise: a simulated camera, which records each frame's noise once. Without it there are only clean frames.
         fps: 120 reads one frame in three of `*_orig`; 24 reads all of `*_sharp`. By default the larger.
         colour_matrix: which of the four DND cameras.
+        colours: a mosaic, its green alone, or the sRGB picture as it is.
     """
 
     title = "REDS"
@@ -72,25 +75,30 @@ class REDSUnprocessed(Footage):
     def __init__(
         self,
         root: Path | str,
-        noise: str | dict[str, Any] | None = None,
+        noise: Any = None,
         fps: Literal[24, 120] | None = None,
         colour_matrix: Annotated[int, Field(ge=0, le=3)] = 1,
-        storage: Storage | None = None,
+        colours: Colours = "mosaic",
     ) -> None:
-        super().__init__(root, storage)
-        self.noise = Plugin(noise, NoiseModel, "noise_models") if noise else None
-        self.fps, self.colour_matrix = fps, colour_matrix
-        self.colours: Colours = "mosaic"
+        super().__init__(root)
+        self.simulated_noise = Plugin(noise, NoiseModel, "noise_models") if noise else None
+        self.fps, self.colour_matrix, self.colours = fps, colour_matrix, colours
 
     def in_colours_of(self, sensor: Sensor) -> "REDSUnprocessed":
         if sensor.cfa:
             return self
-        other = copy.copy(self)
-        vars(other).pop("found", None)
-        other.colours, other._stores = "rgb" if sensor.channels == 3 else "grey", {}
-        return other
+        noise, colours = self.simulated_noise, "rgb" if sensor.channels == 3 else "grey"
+        return REDSUnprocessed(
+            self.root, noise and noise.settings, self.fps, self.colour_matrix, cast(Colours, colours)
+        )
 
-    def discover(self) -> dict[Split, list[Clip]]:
+    def simulate(self, clean: Splits) -> Splits:
+        return {
+            split: [self._clip(clip.name, clip.frames.files, clip.frames.decoder) for clip in clips]
+            for split, clips in clean.items()
+        }
+
+    def discover(self) -> Splits:
         kinds: dict[str, dict[str, dict[int, Path]]] = defaultdict(lambda: defaultdict(dict))
         for path, match in find(self.root, _FILES):
             split, number = match["split"].lower(), int(match["sequence"])
@@ -109,7 +117,7 @@ class REDSUnprocessed(Footage):
         kept = len(clips["train"]) - (len(clips["train"]) > 4) - (len(clips["train"]) > 60)
         return {"train": clips["train"][:kept], "val": clips["train"][kept:], "test": clips["val"]}
 
-    def _clip(self, name: str, files: tuple[Path, ...]) -> Clip:
+    def _clip(self, name: str, files: Sequence[Path], source: Decoder | None = None) -> Clip:
         red, green, blue = draw_gains(seed_from(name))
         balance = (green / red, 1.0, green / blue)
         sensor = (
@@ -117,13 +125,9 @@ class REDSUnprocessed(Footage):
             if self.colours == "mosaic"
             else Sensor(channels=3 if self.colours == "rgb" else 1)
         )
-        clean = Frames(files, replace(sensor, white=_WHITE), _Unprocess(name, self.colour_matrix, self.colours))
-        if not self.noise:
+        decoder = _Unprocess(name, self.colour_matrix, self.colours, source)
+        clean = Frames(files, replace(sensor, white=_WHITE), decoder)
+        if not (noise := self.simulated_noise):
             return Clip(name, clean=clean)
-        camera = _Unprocess(name, self.colour_matrix, self.colours, self.noise.identity, self.noise.build())
+        camera = replace(decoder, noise_identity=noise.identity, noise=noise.build())
         return Clip(name, Frames(files, sensor, camera), clean)
-
-    def noise_fit(self, split: Split = "train", temporal: bool = False) -> NoiseFit:
-        if not self.noise:
-            return super().noise_fit(split, temporal)
-        return FlatFieldFit(self.storage.cache, self.name, self.noise.build(), self.noise.identity)

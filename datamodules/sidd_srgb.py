@@ -1,7 +1,5 @@
 """SIDD's sRGB pictures: Medium and Small for training, and the validation and benchmark blocks."""
 
-import base64
-import csv
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,13 +11,11 @@ import numpy as np
 import scipy.io
 
 from rawvid.datamodules.discovery import add_frame, find
-from rawvid.datamodules.footage import Footage, Storage
-from rawvid.datamodules.frames import RGB_16, Clip, Frames, Split, read_rgb
-from rawvid.datamodules.pipeline.store import FrameStore
+from rawvid.datamodules.footage import Footage, Splits
+from rawvid.datamodules.frames import RGB_16, Clip, Frames, read_rgb
+from rawvid.datamodules.submissions import write_sidd_blocks
 from rawvid.errors import RawvidError, reading
-from rawvid.files import replacing
 from rawvid.sensor.description import Sensor
-from rawvid.sensor.render import render
 
 _HOME = "https://abdokamel.github.io/sidd/"
 
@@ -30,7 +26,7 @@ class SIDDSrgb(Footage):
     title = "SIDD sRGB"
     source = f"SIDD_Medium_Srgb.zip or SIDD_Small_sRGB_Only.zip from {_HOME}"
 
-    def discover(self) -> dict[Split, list[Clip]]:
+    def discover(self) -> Splits:
         instances: dict[str, dict[str, dict[int, Path]]] = defaultdict(lambda: defaultdict(dict))
         files = r"(?P<instance>\d{4})_[^/]+/(?:\d{4}_)?(?P<kind>noisy|gt)_srgb_(?P<frame>\d+)\.png"
         for path, match in find(self.root, files):
@@ -69,12 +65,10 @@ class SIDDBlocks(Footage):
     title = "SIDD blocks"
     source = f"ValidationNoisyBlocksSrgb.mat, ValidationGtBlocksSrgb.mat and BenchmarkNoisyBlocksSrgb.mat from {_HOME}"
 
-    def __init__(
-        self, root: Path | str, part: Literal["validation", "benchmark"] = "validation", storage: Storage | None = None
-    ) -> None:
-        super().__init__(root, storage)
+    def __init__(self, root: Path | str, part: Literal["validation", "benchmark"] = "validation") -> None:
+        super().__init__(root)
         self.part, self.name = part, f"SIDD {part} blocks"
-        self.takes_submissions = part == "benchmark"
+        self.submission = write_sidd_blocks if part == "benchmark" else None
 
     def _file(self, kind: str) -> Path | None:
         copies: dict[int, Path] = {}
@@ -82,7 +76,7 @@ class SIDDBlocks(Footage):
             add_frame(copies, 0, path)
         return copies.get(0)
 
-    def discover(self) -> dict[Split, list[Clip]]:
+    def discover(self) -> Splits:
         noisy, clean = self._file("Noisy"), self._file("Gt")
         if not noisy:
             return {}
@@ -95,15 +89,3 @@ class SIDDBlocks(Footage):
             return Frames((path,) * blocks, Sensor(white=255, channels=3), _Block(picture)) if path else None
 
         return {"test": [Clip(f"{n + 1:02}", frames(noisy, n), frames(clean, n)) for n in range(pictures)]}
-
-    def write_submission(self, denoised: FrameStore, folder: Path) -> None:
-        blocks = (
-            render(denoised.read(number, [frame])[0], None)
-            for number, clip in enumerate(denoised.clips)
-            for frame in range(clip.shape[0])
-        )
-        path = folder / "SubmitSrgb.csv"
-        with replacing(path) as scratch, scratch.open("w", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(["ID", "BLOCK"])
-            writer.writerows(enumerate(base64.b64encode(block.tobytes()).decode() for block in blocks))

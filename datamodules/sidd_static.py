@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,8 +11,9 @@ import numpy as np
 import scipy.io
 
 from rawvid.datamodules.discovery import add_frame, find, in_sequence
-from rawvid.datamodules.footage import Footage, Storage
+from rawvid.datamodules.footage import Footage, Splits
 from rawvid.datamodules.frames import Clip, Frames, Split
+from rawvid.datamodules.simulation import SIDD_NEUTRALS, AsSidd
 from rawvid.errors import RawvidError, reading
 from rawvid.sensor.description import Sensor
 
@@ -32,6 +34,7 @@ _FILES = r"(?:\d{4}_)?(?P<kind>noisy|gt|metadata)_raw_(?P<frame>\d+)\.mat"
 _LONG_NAME = r"\d{4}_\d{3}_[A-Z0-9]{2}_\d{5}_\d{5}_\d{4}_[LNH]"
 _VALIDATION_SCENE = 7
 _FEWEST_FRAMES = 5
+_SIMULATED_FRAMES = {"train": 16, "val": 10, "test": 10}
 _STRAY_NAN_SHARE = 1e-3
 
 
@@ -88,14 +91,13 @@ class SIDDStatic(Footage):
         camera: Literal["GP", "IP", "S6", "N6", "G4"] = "GP",
         iso: int = 800,
         test_scenes: list[int] | None = None,
-        storage: Storage | None = None,
         ground_truth: Literal["middle", "per_frame"] = "middle",
     ) -> None:
-        super().__init__(root, storage)
+        super().__init__(root)
         self.camera, self.iso, self.test_scenes = camera, iso, test_scenes
         self.ground_truth = ground_truth
 
-    def discover(self) -> dict[Split, list[Clip]]:
+    def discover(self) -> Splits:
         found = [
             (name, match["kind"].lower(), int(match["frame"]), path)
             for path, match in find(self.root, _FILES)
@@ -104,10 +106,28 @@ class SIDDStatic(Footage):
         instances: dict[str, dict[str, dict[int, Path]]] = defaultdict(lambda: defaultdict(dict))
         for name, kind, frame, path in found:
             add_frame(instances[name][kind], frame, path)
-        splits: dict[Split, list[Clip]] = {"train": [], "val": [], "test": []}
+        splits: Splits = {"train": [], "val": [], "test": []}
         for name, kinds in sorted(instances.items()):
             splits[self._split(_scene(name))].append(self._clip(name, kinds))
         return splits
+
+    def simulate(self, clean: Splits) -> Splits:
+        """Each clip's middle frame, held still under the lights of the Pixel's instances in turn."""
+        if (self.camera, self.iso) != ("GP", 800):
+            raise RawvidError("Clips can stand in only for SIDD's Pixel at ISO 800, whose noise is known. Use --data.")
+
+        def held_still(clip: Clip, number: int, length: int) -> Clip:
+            *_, kelvin, brightness = PIXEL_ISO_800[number % len(PIXEL_ISO_800)].split("_")
+            red, green, blue = SIDD_NEUTRALS[kelvin]
+            sensor, middle = Sensor("BGGR", white_balance=(1 / red, green, 1 / blue)), len(clip.frames.files) // 2
+            file, truth = clip.frames.files[middle], AsSidd(clip.frames.decoder, middle, kelvin, brightness, None)
+            noisy = Frames((file,) * length, sensor, replace(truth, noise_seed=clip.name))
+            return Clip(clip.name, noisy, Frames((file,), sensor, truth))
+
+        return {
+            split: [held_still(clip, number, _SIMULATED_FRAMES[split]) for number, clip in enumerate(clips)]
+            for split, clips in clean.items()
+        }
 
     def _split(self, scene: int) -> Split:
         if scene in self.test_scenes if self.test_scenes else scene > _VALIDATION_SCENE:

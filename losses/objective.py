@@ -5,8 +5,10 @@ from typing import Any, Protocol
 
 from torch import Tensor, nn
 
+from rawvid.arguments import RemembersArguments
 from rawvid.batch import Batch, Needs
 from rawvid.sensor.diagnosis import Assumption
+from rawvid.sensor.noise_curve import NoiseCurve
 
 
 class Network(Protocol):
@@ -14,9 +16,16 @@ class Network(Protocol):
 
     window: int
     blind: bool
+    clip_to_clip: bool
 
-    def __call__(self, frames: Tensor) -> Tensor:
-        """(B, window, C, H, W) to the denoised centre frame (B, C, H, W)."""
+    def __call__(self, frames: Tensor, noise: NoiseCurve | None = None) -> Tensor:
+        """(B, window, C, H, W) to the denoised centre frame (B, C, H, W).
+
+        A backbone that takes the noise curve is told the footage's own, unless `noise` gives another.
+        """
+
+    def clip(self, frames: Tensor, noise: NoiseCurve | None = None) -> Tensor:
+        """Every frame of (B, T, C, H, W), denoised. A `clip_to_clip` backbone does that in one pass."""
 
     def still(self, frame: Tensor) -> Tensor:
         """The same for a window that repeats one frame (B, C, H, W)."""
@@ -25,7 +34,7 @@ class Network(Protocol):
         """The run's mixed precision, for an objective's own layers."""
 
 
-class Objective(nn.Module):
+class Objective(RemembersArguments, nn.Module):
     """A way to train a denoiser. It may own parameters, which are trained and saved with the network.
 
     A constructor argument called `channels` receives the data's channel count, and `net_window` the network's
@@ -37,6 +46,16 @@ class Objective(nn.Module):
     """Of the noise. `rawvid inspect` says which objectives the footage rules out."""
     reach: int = 0
     """How many pixels to each side `refine` looks."""
+
+    def setup(self, net: Any) -> None:
+        """Called with the backbone before training or loading. Make here what depends on it, such as a copy."""
+
+    def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
+        """Optimiser groups such as `{"params": ..., "lr": 10 * lr}`. All other parameters learn at `lr`."""
+        return []
+
+    def after_step(self, net: Any, progress: float) -> None:
+        """Called without gradients after each optimiser step. `progress` is 1 after the last."""
 
     def forward(self, net: Network, batch: Batch) -> dict[str, Tensor]:
         """Named scalar loss terms, already weighted. Each should be a mean over the batch."""

@@ -1,5 +1,6 @@
 """Supervision by ground truth."""
 
+from dataclasses import replace
 from typing import Literal
 
 import torch.nn.functional as F
@@ -23,10 +24,15 @@ class Supervised(Objective):
         super().__init__()
         self.norm, self.needs = norm, Needs(clean=True, noise_model=norm == "weighted")
 
+    def setup(self, net: Network) -> None:
+        if net.clip_to_clip:  # which denoises every frame of a sample anyway
+            self.needs = replace(self.needs, clean=self.needs.frame_offsets(net.window))
+
     def forward(self, net: Network, batch: Batch) -> dict[str, Tensor]:
+        output = net.clip(batch.noisy) if batch.clean.ndim == 5 else net(batch.noisy)
+        output, clean = output.flatten(0, -4), batch.clean.flatten(0, -4)
         if self.norm == "weighted":
-            return {"weighted": weighted_l2(net(batch.noisy), batch.clean, batch.noise_model)}
+            return {"weighted": weighted_l2(output, clean, batch.noise_model)}
         if self.norm == "log":
-            return {"log": (net(batch.noisy) - batch.clean).square().mean((1, 2, 3)).add(1e-8).log().mean()}
-        distance = F.mse_loss if self.norm == "l2" else F.l1_loss
-        return {self.norm: distance(net(batch.noisy), batch.clean)}
+            return {"log": (output - clean).square().mean((1, 2, 3)).add(1e-8).log().mean()}
+        return {self.norm: (F.mse_loss if self.norm == "l2" else F.l1_loss)(output, clean)}

@@ -6,32 +6,33 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from rawvid.models.backbone import Region
-from rawvid.models.plain_unet import PlainUNet
+from rawvid.models.plain_unet import REACH, PlainUNet
+from rawvid.models.tiling import Region, crop
 from rawvid.sensor.align import align, in_colour
 
 
 class AlignedUNet(PlainUNet):
-    """The flow is computed on the CPU, for each tile apart, and is left out of an ONNX export."""
+    """Whole frames are aligned on the CPU, and only the layers run in tiles. An ONNX export holds just the layers."""
 
-    aligns = True
+    reach = None
+    edges = "borrow"
 
     def __init__(self, channels: int = 1, cfa: str | None = None, width: int = 32) -> None:
         super().__init__(channels, width)
         self.cfa = cfa
 
     def forward(self, frames: Tensor) -> Tensor:
-        if self.aligns:
+        if not torch.jit.is_tracing():
             frames = torch.stack([align(window, self.cfa) for window in frames])
-        return super().forward(frames)
+        return self.in_tiles(super().forward, [frames], REACH)
 
-    def stream(self, frames: Tensor, region: Region) -> Iterator[Tensor]:
+    def stream(self, frames: Tensor, region: Region, *_: object) -> Iterator[Tensor]:
         """Each frame is demosaiced once."""
         pictures: deque[Tensor] = deque(maxlen=self.window)
         for last in range(len(frames)):
-            pictures.append(in_colour(frames[last, None], self.cfa))
+            pictures.append(in_colour(frames[last], self.cfa))
             if len(pictures) == self.window:
-                window = align(frames[last + 1 - self.window : last + 1], self.cfa, torch.cat([*pictures]))
+                window = align(frames[last + 1 - self.window : last + 1], self.cfa, [*pictures])
                 with self.autocast():
-                    output = super().forward(window[None])
-                yield output[0, :, region[0], region[1]]
+                    output = self.in_tiles(super().forward, [window[None]], REACH)
+                yield crop(output[0], region)

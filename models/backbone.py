@@ -1,18 +1,34 @@
 """What a network must offer to be trained and scored."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-Region = tuple[slice, slice]
-"""Rows and columns of a frame, with explicit starts and stops."""
+from rawvid.arguments import RemembersArguments
+from rawvid.errors import RawvidError
+from rawvid.models.padding import Edges, padded_frames, padded_indices
+from rawvid.models.tiling import Region, crop, in_tiles
+from rawvid.sensor.neighbour_flow import Flow, neighbour_flow
+from rawvid.sensor.noise_curve import NoiseCurve
 
 
-class Backbone(nn.Module):
-    """Maps `window` frames (B, window, C, H, W) to the denoised centre frame (B, C, H, W), normalised.
+@dataclass(frozen=True)
+class Circumstances:
+    """What training or inference knows beyond the frames, and an objective need not pass on."""
+
+    device: str = "cpu"
+    half: torch.dtype | None = None
+    """The network alone runs in this precision, so that warps and losses stay in fp32."""
+    noise: NoiseCurve | None = None
+    tile: int | None = None
+
+
+class Backbone(RemembersArguments, nn.Module):
+    """`forward` maps `window` normalised frames (B, window, C, H, W) to the denoised centre frame (B, C, H, W).
 
     A subclass takes `channels` (1 for a mosaic or grey, 3 for RGB) as a constructor argument, and
     `blind` too if it can hide each pixel from its own output. If it takes `cfa`, it gets the Bayer pattern.
@@ -24,35 +40,109 @@ class Backbone(nn.Module):
     reach: int | None = None
     """No output depends on a pixel further away than this. `None` turns tiling off."""
     alignment: int = 2
-    """Shifting the input by a multiple of this shifts the output alike."""
-
-    _precision: tuple[str, torch.dtype] | None = None
-
-    @contextmanager
-    def computing_in(self, device: str, dtype: torch.dtype | None) -> Iterator[None]:
-        """Within this block the network alone runs under autocast, so that warps and losses stay in fp32."""
-        outer, self._precision = self._precision, (device, dtype) if dtype else None
-        try:
-            with torch.autocast(device, enabled=False):
-                yield
-        finally:
-            self._precision = outer
+    """Frames are padded to a multiple of this, and shifting the input by one shifts the output alike."""
+    any_size: bool = False
+    """`forward` needs no such padding."""
+    edges: Edges = "mirror"
+    """How windows are filled at a clip's ends."""
+    takes_noise: bool = False
+    """`forward` gets `noise`, a `NoiseCurve`."""
+    takes_flow: bool = False
+    """`forward` gets `flow`, a `Flow` between neighbouring frames."""
+    clip_to_clip: bool = False
+    cfa: str | None = None
+    """The pattern of the frames at hand. It is set for a backbone whose constructor does not take it."""
+    circumstances = Circumstances()
 
     def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(*self._precision) if self._precision else nullcontext()
+        known = self.circumstances
+        return torch.autocast(known.device, known.half) if known.half else nullcontext()
 
-    def __call__(self, frames: Tensor) -> Tensor:
+    def __call__(self, frames: Tensor, noise: NoiseCurve | None = None, flow: Flow | None = None) -> Tensor:
+        padded, asked = self._inputs(frames, noise, flow)
         with self.autocast():
-            return super().__call__(frames).to(frames.dtype)
+            return _unpadded(super().__call__(padded, **asked), frames, padded)
+
+    def _inputs(self, frames: Tensor, noise: NoiseCurve | None, flow: Flow | None) -> tuple[Tensor, dict[str, Any]]:
+        """The padded frames, and the other arguments that `forward` asks for."""
+        sides = 0, -frames.shape[-1] % self.alignment, 0, -frames.shape[-2] % self.alignment
+
+        def padded(x: Tensor) -> Tensor:
+            return x if self.any_size else padded_frames(x, sides, self.blind)
+
+        asked: dict[str, Any] = {}
+        noise = noise or self.circumstances.noise
+        if self.takes_noise:
+            if not noise:
+                raise RawvidError(
+                    f"{type(self).__name__} needs the noise curve. Give the Denoiser noise=(a, b), or call the "
+                    "network with noise=NoiseCurve.of(a, b)."
+                )
+            asked["noise"] = noise.to(frames.device)
+        if self.takes_flow:
+            asked["flow"] = (flow or self.estimate_flow(frames, noise)).each(padded)
+        return padded(frames), asked
+
+    def estimate_flow(self, frames: Tensor, noise: NoiseCurve | None) -> Flow:
+        """For frames (B, T, C, H, W). An override should make each pair's flow from that pair alone."""
+        return neighbour_flow(frames)
 
     def still(self, frame: Tensor) -> Tensor:
         """The output for a window that repeats one frame (B, C, H, W). Override this to share work."""
         return self(frame[:, None].expand(-1, self.window, -1, -1, -1))
 
-    def stream(self, frames: Tensor, region: Region) -> Iterator[Tensor]:
+    def clip(self, frames: Tensor, noise: NoiseCurve | None = None) -> Tensor:
+        """Every frame of (B, T, C, H, W), denoised."""
+        length, reach, noise = frames.shape[1], self.window // 2, noise or self.circumstances.noise
+        windows = (padded_indices(t - reach, t + reach + 1, length, self.edges, self.window) for t in range(length))
+        return torch.stack([self(frames[:, window], noise and noise.at(window)) for window in windows], 1)
+
+    def stream(self, frames: Tensor, region: Region, noise: NoiseCurve | None, flow: Flow | None) -> Iterator[Tensor]:
         """Yield `region` of the output (C, h, w) for each whole window of `frames` (T, C, H, W).
 
         Override this to share work between windows, with the layers in `self.autocast()`.
         """
         for start in range(len(frames) - self.window + 1):
-            yield self(frames[None, start : start + self.window])[0, :, region[0], region[1]]
+            stop = start + self.window
+            told = noise and noise.at(range(start, stop)), flow and flow.of_window(start, stop)
+            yield crop(self(frames[None, start:stop], *told)[0], region)
+
+    def in_tiles(self, function: Callable[..., Any], tensors: Sequence[Tensor], reach: int) -> Any:
+        """`function(*tensors)` a tile at a time, for a backbone that needs whole frames for the rest of its work."""
+        return in_tiles(function, tensors, reach, self.alignment, self.circumstances.tile)
+
+
+class ClipBackbone(Backbone):
+    """`forward(frames, state)` maps a clip (B, T, C, H, W) to its denoised frames, and returns the state too.
+
+    A long clip comes in chunks, each with the state that the one before returned; the first gets `None`.
+    `window` is the length of a training sample. A `reach` must hold however long the clip is.
+    """
+
+    window = 5
+    clip_to_clip = True
+    lookahead: int = 0
+    """Up to this many later frames follow each chunk. `forward` then gets `count`, the chunk's own frames: it need
+    denoise only those, and returns the state after the last of them."""
+
+    def __call__(self, frames: Tensor, noise: NoiseCurve | None = None, flow: Flow | None = None) -> Tensor:
+        centre = frames.shape[1] // 2
+        return self.advance(frames, None, centre + 1, noise, flow)[0][:, centre]
+
+    def clip(self, frames: Tensor, noise: NoiseCurve | None = None, flow: Flow | None = None) -> Tensor:
+        return self.advance(frames, None, frames.shape[1], noise, flow)[0]
+
+    def advance(
+        self, frames: Tensor, state: Any, count: int, noise: NoiseCurve | None, flow: Flow | None
+    ) -> tuple[Tensor, Any]:
+        """The first `count` denoised frames, and the state to go on from."""
+        padded, asked = self._inputs(frames, noise, flow)
+        with self.autocast():
+            result = nn.Module.__call__(self, padded, state, **asked, **({"count": count} if self.lookahead else {}))
+        if not (isinstance(result, tuple) and len(result) == 2 and getattr(result[0], "ndim", 0) == 5):
+            raise RawvidError(f"{type(self).__name__}.forward must return (frames of shape (B, T, C, H, W), state).")
+        return _unpadded(result[0][:, :count], frames, padded), result[1]
+
+
+def _unpadded(output: Tensor, frames: Tensor, padded: Tensor) -> Tensor:
+    return (output if padded is frames else output[..., : frames.shape[-2], : frames.shape[-1]]).to(frames.dtype)

@@ -10,6 +10,8 @@ from rawvid.models.backbone import Backbone
 
 
 class DnCNN(Backbone):
+    any_size = True
+
     def __init__(
         self,
         channels: int = 3,

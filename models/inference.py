@@ -1,146 +1,220 @@
-"""Denoising clips of any length and size in bounded memory."""
+"""The one way from a noisy clip to its denoised frames: any length and size, in bounded memory.
+
+Scoring, `denoise`, `Trainer.test`, `Trainer.predict` and teachers all come through `denoise_clip`.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Literal
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
+from rawvid.clip import NoisyClip
 from rawvid.errors import RawvidError
 from rawvid.losses.objective import Objective
-from rawvid.models.backbone import Region
-from rawvid.models.module import Denoiser
+from rawvid.models.backbone import ClipBackbone
+from rawvid.models.padding import Edges, padded_frames, padded_indices
+from rawvid.models.predictor import Predictor
+from rawvid.models.tiling import Region, crop, grown, relative, tiles, usual_side, whole
+from rawvid.sensor.bayer import phase
+from rawvid.sensor.levels import keep_levels
+from rawvid.sensor.neighbour_flow import Flow
+from rawvid.sensor.noise_curve import NoiseCurve
 
-Edges = Literal["mirror", "repeat", "borrow"]
-_TILE = {"cpu": 640, "cuda": 2048}
-_TILE_REACHES = 4
-"""A tile of fewer would spend most of its work on margins."""
 _CHUNK_VALUES = 100_000_000
 _CHUNK_FRAMES = 24
 
 
-def padded_indices(start: int, stop: int, length: int, edges: Edges = "mirror", window: int = 1) -> list[int]:
-    """Frame numbers from `start` to `stop`, with those outside the clip brought into it.
-
-    `borrow` takes them from further in, so that no window holds a frame twice. That breaks the order of motion.
-    """
-    if edges == "borrow" and length >= window:
-        return [index + window * ((index < 0) - (index >= length)) for index in range(start, stop)]
-    if edges == "repeat" or length == 1:
-        return [min(max(index, 0), length - 1) for index in range(start, stop)]
-    period = 2 * (length - 1)
-    return [min(index % period, -index % period) for index in range(start, stop)]
-
-
-def predicts_plainly(objective: Objective) -> bool:
-    """Whether the network's output is the result, so that inference needs none of the objective's code."""
-    return type(objective).predict is Objective.predict and type(objective).refine is Objective.refine
+@dataclass(frozen=True)
+class Inference:
+    edges: Edges | None = None
+    """In place of the backbone's own."""
+    half: torch.dtype | None = None
+    """Runs the network in mixed precision."""
+    keep_levels: bool = False
+    """Restores the input's local means and blown highlights. That hides a method's colour shifts from a score."""
+    tile: int | None = None
+    """Pixels on a side."""
+    chunk: int | None = None
+    """Frames at a time."""
 
 
-def _grow(region: Region, reach: int, step: int, frames: Tensor) -> tuple[Region, Region]:
-    """`region` with a margin, from and to multiples of `step` within `frames`, and where `region` lies in that."""
-    rows, columns = (
-        slice(max(0, (span.start - reach) // step * step), min(size, -(-(span.stop + reach) // step) * step))
-        for span, size in zip(region, frames.shape[-2:], strict=True)
-    )
-    within = (slice(s.start - m.start, s.stop - m.start) for s, m in zip(region, (rows, columns), strict=True))
-    return (rows, columns), (next(within), next(within))
+_USUAL = Inference()
 
 
-def with_margin(model: Denoiser, frames: Tensor, region: Region) -> tuple[Tensor, Region]:
-    """The part of `frames` that `region`'s output depends on, and where `region` lies within it."""
-    if model.net.reach is None:
-        return frames, region
-    (rows, columns), within = _grow(region, model.net.reach + model.objective.reach, model.net.alignment, frames)
-    return frames[..., rows, columns], within
+@dataclass
+class _Chunk:
+    """Frames (T, C, H, W) as the network should get them, of which `count` are to be denoised."""
+
+    frames: Tensor
+    count: int
+    noise: NoiseCurve | None
+    flow: Flow | None
+
+    def part(self, channels: slice, region: Region, device: torch.device) -> "_Chunk":
+        flow = self.flow and self.flow.each(lambda x: crop(x, region).to(device))
+        return replace(self, frames=crop(self.frames[:, channels], region).to(device), flow=flow)
 
 
-@torch.no_grad()
-def denoise_region(model: Denoiser, frames: Tensor, region: Region) -> Iterator[Tensor]:
-    """`region` of the output (C, h, w), on the CPU, for each whole window of `frames` (T, C, H, W)."""
-    net, objective = model.net, model.objective
-    seen, within = with_margin(model, frames, region)
-    seen = seen.to(model.device)
-    windows = (seen[None, start : start + net.window] for start in range(len(seen) - net.window + 1))
-    if type(objective).predict is Objective.predict:
-        needed, within = _grow(within, objective.reach, 2, seen)
-        outputs = (
-            objective.refine(output[None].float(), window[..., needed[0], needed[1]])
-            for output, window in zip(net.stream(seen, needed), windows, strict=True)
-        )
-    else:
-        outputs = (model(window) for window in windows)
-    for output in outputs:
-        yield output[0, :, within[0], within[1]].float().cpu()
+@dataclass
+class _Pass:
+    """One model's way through one clip. Regions count in the shifted frames that the network gets."""
 
+    model: Predictor
+    clip: NoisyClip
+    settings: Inference
+    states: dict[int, Any] = field(default_factory=dict)
+    """Of each tile."""
 
-def _tiles(size: int, most: int) -> list[slice]:
-    """Equal spans: a sliver at the end would pay for a whole margin."""
-    side = -(-size // -(-size // most))
-    return [slice(start, min(start + side, size)) for start in range(0, size, side)]
+    def __post_init__(self) -> None:
+        clip, channels = self.clip, self.clip.shape[1]
+        if self.model.channels not in (None, 1, channels):
+            raise RawvidError(
+                f"{clip.name}: has {channels} channel(s), but the network takes {self.model.channels}. Use another."
+            )
+        self.cfa = self.model.pattern_for(clip.cfa)
+        self.model, step = self.model.for_pattern(self.cfa), self.model.channels or channels
+        self.net, self.objective = self.model.net, self.model.objective
+        self.top, self.left = phase(clip.cfa, self.cfa) if clip.cfa and self.cfa else (0, 0)
+        self.size = clip.shape[2] + self.top, clip.shape[3] + self.left
+        self.channel_groups = [slice(first, first + step) for first in range(0, channels, step)]
+        self.noise = clip.noise_curve() if self.net.takes_noise else None
+        self.own_predict = type(self.objective).predict is not Objective.predict
+        self.carries_state = self.net.clip_to_clip and self.model.predicts_plainly
+        # An objective's own `predict` would have flow estimated for each tile apart.
+        tiled = self.net.reach is not None and not (self.own_predict and self.net.takes_flow)
+        self.reach = (self.net.reach or 0) + self.objective.reach if tiled else max(self.size)
 
+    def shifted(self, region: Region) -> Region:
+        return relative(region, (slice(-self.top, None), slice(-self.left, None)))
 
-def denoise_windows(
-    model: Denoiser,
-    frames: Tensor,
-    tile: int | None = None,
-    on_progress: Callable[[float], None] = lambda fraction: None,
-    by_channel: bool = False,
-) -> Tensor:
-    """The output (N, C, H, W) for each whole window of `frames`, in tiles, as whole frames would give it."""
-    length, channels, height, width = frames.shape
-    reach = model.net.reach
-    most = max(height, width) if reach is None else tile or max(_TILE[model.device.type], _TILE_REACHES * reach)
-    groups = [slice(channel, channel + 1) for channel in range(channels)] if by_channel else [slice(None)]
-    pieces = list(product(groups, _tiles(height, most), _tiles(width, most)))
-    outputs = torch.empty(length - model.net.window + 1, channels, height, width)
-    for number, (group, rows, columns) in enumerate(pieces):
-        for place, output in enumerate(denoise_region(model, frames[:, group], (rows, columns))):
-            if not output.sum().isfinite():
-                raise RawvidError("The denoiser gave NaN or infinity. Train it again, or use another checkpoint.")
-            outputs[place, group, rows, columns] = output
-            on_progress((number + (place + 1) / len(outputs)) / len(pieces))
-    return outputs
+    def seen_for(self, region: Region) -> Region:
+        return grown(region, self.reach, math.lcm(2, self.net.alignment), self.size)
+
+    def given(self, noise: NoiseCurve | None) -> Any:
+        return self.model.given(self.cfa, noise, self.settings.half, self.settings.tile)
+
+    def _read(self, indices: Sequence[int]) -> Tensor:
+        return padded_frames(self.clip.read(indices), (self.left, 0, self.top, 0), self.net.blind)
+
+    def windows(self, start: int, count: int) -> _Chunk:
+        reach, edges = self.net.window // 2, self.settings.edges or self.net.edges
+        indices = padded_indices(start - reach, start + count + reach, self.clip.shape[0], edges, self.net.window)
+        return self._chunk(indices, count, earlier=0)
+
+    def _consecutive(self, start: int, count: int) -> _Chunk:
+        stop = min(self.clip.shape[0], start + count + cast(ClipBackbone, self.net).lookahead)
+        earlier = int(self.net.takes_flow and start > 0)
+        return self._chunk(range(start - earlier, stop), count, earlier)
+
+    def _chunk(self, indices: Sequence[int], count: int, earlier: int) -> _Chunk:
+        """The first `earlier` frames only serve the flow."""
+        frames, flow = self._read(indices), None
+        if self.net.takes_flow and not self.own_predict:
+            with self.given(noise := self.noise and self.noise.at(indices)):
+                flow = self.net.estimate_flow(frames[None], noise).each(lambda x: x[:, earlier:])
+        return _Chunk(frames[earlier:], count, self.noise and self.noise.at(indices[earlier:]), flow)
+
+    def _window_outputs(self, chunk: _Chunk, region: Region) -> Iterator[Tensor]:
+        net, needed = self.net, grown(region, self.objective.reach, 2, chunk.frames.shape)
+        streamed = net.stream(chunk.frames, needed, chunk.noise, chunk.flow)
+        for start in range(chunk.count):
+            window = chunk.frames[None, start : start + net.window]
+            with self.given(chunk.noise and chunk.noise.at(range(start, start + net.window))):
+                if self.own_predict:
+                    output = crop(self.model(window), needed)
+                else:
+                    output = self.objective.refine(next(streamed)[None].to(window.dtype), crop(window, needed))
+            yield crop(output[0], relative(region, needed))
+
+    def _clip_outputs(self, chunk: _Chunk, region: Region, tile: int) -> Iterator[Tensor]:
+        with self.given(chunk.noise):
+            outputs, self.states[tile] = cast(ClipBackbone, self.net).advance(
+                chunk.frames[None], self.states.get(tile), chunk.count, chunk.noise, chunk.flow
+            )
+        return iter(crop(outputs[0], region))
+
+    @torch.no_grad()
+    def denoise(self, start: int, count: int, region: Region, on_progress: Callable[[float], None]) -> Tensor:
+        """`region` of these frames (count, C, h, w), on the CPU."""
+        chunk = self._consecutive(start, count) if self.carries_state else self.windows(start, count)
+        side = self.settings.tile or usual_side(self.reach, self.model.runs_on.type == "cpu")
+        pieces = list(product(self.channel_groups, tiles(region, side) if self.reach < max(self.size) else [region]))
+        outputs = torch.empty(count, self.clip.shape[1], *(span.stop - span.start for span in region))
+        for number, (channels, tile) in enumerate(pieces):
+            seen = self.seen_for(tile)
+            part, wanted = chunk.part(channels, seen, self.model.runs_on), relative(tile, seen)
+            made = (
+                self._clip_outputs(part, wanted, number) if self.carries_state else self._window_outputs(part, wanted)
+            )
+            for place, output in enumerate(made):
+                if not output.sum().isfinite():
+                    raise RawvidError("The denoiser gave NaN or infinity. Train it again, or use another checkpoint.")
+                crop(outputs[place, channels], relative(tile, region)).copy_(output)
+                on_progress(start + count * (number + (place + 1) / count) / len(pieces))
+        return outputs
 
 
 def denoise_clip(
-    model: Denoiser,
-    read: Callable[[Sequence[int]], Tensor],
-    shape: Sequence[int],
-    edges: Edges = "mirror",
-    tile: int | None = None,
+    model: Predictor,
+    clip: NoisyClip,
+    settings: Inference = _USUAL,
+    frames: range | None = None,
+    region: Region | None = None,
     on_progress: Callable[[float], None] = lambda fraction: None,
-    by_channel: bool = False,
-    first: int = 0,
-    half: torch.dtype | None = None,
 ) -> Iterator[Tensor]:
-    """Yield each denoised frame (C, H, W), from `first` on, of a clip of `shape` (T, C, H, W).
+    """Yield the denoised `frames` (C, H, W), normalised and on the CPU, or just a `region` of each.
 
-    `read` gives frames by number, a chunk at a time. `by_channel` runs a one-channel network on each channel.
-    `half` runs the network in mixed precision.
+    A mosaic is shifted to the pattern that the network was trained on, and a one-channel network takes RGB a
+    channel at a time. Tiles give what whole frames would.
     """
-    length, reach = shape[0], model.net.window // 2
-    chunk = min(max(1, _CHUNK_VALUES // math.prod(shape[1:])), _CHUNK_FRAMES)
-    for start in range(first, length, chunk):
-        count = min(chunk, length - start)
-
-        def report(fraction: float, start: int = start, count: int = count) -> None:
-            on_progress((start + count * fraction) / length)
-
-        indices = padded_indices(start - reach, start + count + reach, length, edges, model.net.window)
-        with model.net.computing_in(model.device.type, half):
-            outputs = denoise_windows(model, read(indices), tile, report, by_channel)
-        yield from (output.clone() for output in outputs)
+    run, length = _Pass(model, clip, settings), clip.shape[0]
+    frames, region = range(length) if frames is None else frames, region or whole(clip.shape)
+    computed = whole(clip.shape) if settings.keep_levels else region
+    chunk = settings.chunk or min(max(1, _CHUNK_VALUES // math.prod(clip.shape[1:])), _CHUNK_FRAMES)
+    # State must be built up from the first frame, in the same chunks whichever frames are wanted.
+    first, last = (0, length) if run.carries_state else (frames.start, frames.stop)
+    for start in range(first, frames.stop, chunk):
+        count = min(chunk, last - start)
+        outputs = run.denoise(start, count, run.shifted(computed), lambda done: on_progress(done / length))
+        for index in range(max(start, frames.start), min(start + count, frames.stop)):
+            output = outputs[index - start].clone()
+            if settings.keep_levels:
+                keep_levels(output.numpy(), clip.read([index])[0].numpy(), clip.cfa)
+            yield crop(output, relative(region, computed))
         del outputs  # before the next chunk is made
 
 
-def flops_per_pixel(model: Denoiser, channels: int, side: int = 64) -> float:
+@torch.no_grad()
+def explain_frame(
+    model: Predictor, clip: NoisyClip, settings: Inference, index: int, region: Region
+) -> dict[str, Tensor]:
+    """The objective's own maps (C, h, w) for a region of one frame."""
+    if type(model.objective).explain is Objective.explain:
+        return {}
+    run = _Pass(model, clip, settings)
+    seen = run.seen_for(region := run.shifted(region))
+    chunk = run.windows(index, 1).part(run.channel_groups[0], seen, model.runs_on)
+    with run.given(chunk.noise):
+        maps = run.objective.explain(run.net, chunk.frames[None])
+    return {name: crop(values[0], relative(region, seen)).cpu().clone() for name, values in maps.items()}
+
+
+def made_up_clip(shape: Sequence[int], cfa: str | None) -> NoisyClip:
+    """Grey noise (T, C, H, W), for trying and timing a model."""
+    frames = 0.3 + 0.02 * torch.randn(*shape, generator=torch.Generator().manual_seed(0))
+    return NoisyClip.of(frames, cfa, NoiseCurve.of(1e-3, 1e-4))
+
+
+def flops_per_pixel(model: Predictor, channels: int, side: int = 64) -> float:
     """Of convolutions and matrix products, for one more frame of a stream. A multiply-add counts two."""
-    outputs = denoise_region(model, torch.zeros(model.net.window + 1, channels, side, side), (slice(0, side),) * 2)
-    next(outputs)
-    with FlopCounterMode(display=False) as counter:
-        next(outputs)
-    return counter.get_total_flops() / side**2
+    counts = []
+    for length in (1, 2):
+        with FlopCounterMode(display=False) as counter:
+            list(denoise_clip(model, made_up_clip((length, channels, side, side), model.cfa)))
+        counts.append(counter.get_total_flops())
+    return (counts[1] - counts[0]) / side**2

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rawvid.models.backbone import Backbone
 
+REACH = 80
 _DETAIL_GAIN = 8
 """Noise is small beside the picture. Inputs and outputs are scaled so that both weigh alike in training."""
 
@@ -47,7 +48,8 @@ class PlainUNet(Backbone):
 
     window = 5
     alignment = 8
-    reach = 80
+    any_size = True
+    reach: int | None = REACH
 
     def __init__(self, channels: int = 1, width: Annotated[int, Field(ge=4, le=512)] = 32) -> None:
         super().__init__()

@@ -1,4 +1,7 @@
-"""One training step on made-up data, which finds a plugin's faults before any real training."""
+"""A trial on made-up data, which finds a plugin's faults before any real training."""
+
+import io
+import math
 
 import torch
 import torch.nn.functional as F
@@ -6,7 +9,11 @@ from torch import Tensor
 
 from rawvid.batch import Batch, Needs
 from rawvid.errors import RawvidError, reporting_plugin_errors
+from rawvid.models.inference import Inference, denoise_clip, made_up_clip
 from rawvid.models.module import Denoiser
+from rawvid.models.optimisation import build_optimizer
+from rawvid.models.recipe import Recipe
+from rawvid.models.tensor_files import read_tensors
 from rawvid.sensor.noise import PoissonGaussian
 
 
@@ -19,14 +26,9 @@ def made_up_batch(needs: Needs, window: int, channels: int, cfa: str | None, cro
         coarse = 0.1 + 0.4 * torch.rand(1, channels, 4, 4, generator=generator)
         cleans.append(F.interpolate(coarse, (crop, crop), mode="bilinear")[0])
         noisies.append(noise(cleans[-1].expand(len(offsets), -1, -1, -1), generator))
-    served: dict[str, object] = {}
-    if needs.clean:
-        served["clean"] = torch.stack(cleans)
-    if needs.noise_model:
-        served["noise_model"] = noise
-    if needs.flow_from is not None:
-        served["flow"] = torch.full((len(indices), 2, crop, crop), 0.25)
-        served["mask"] = torch.ones(len(indices), 1, crop, crop)
+    clean = torch.stack(cleans)[:, None].repeat(1, len(needs.clean_offsets), 1, 1, 1)
+    motion = torch.tensor([0.25, 0.25, 1]).view(3, 1, 1).repeat(len(indices), len(needs.flow_offsets), 1, crop, crop)
+    served = needs.serve(clean if needs.clean_offsets else None, motion if needs.flow_offsets else None, noise)
     return Batch(torch.stack(noisies), offsets, cfa, list(indices), list(indices), served)
 
 
@@ -62,10 +64,10 @@ def trial_step(model: Denoiser, batch: Batch, dtype: torch.dtype | None = None) 
 
 
 @torch.no_grad()
-def trial_prediction(model: Denoiser, batch: Batch) -> Tensor:
+def _trial_prediction(model: Denoiser, batch: Batch) -> None:
     name = type(model.objective).__name__
     frames = batch.noisy[:, [place % len(batch.offsets) for place in range(model.net.window)]]
-    with reporting_plugin_errors(f"{name}.predict failed on a trial batch"):
+    with reporting_plugin_errors(f"{name}.predict failed on a trial batch"), model.given_batch(batch):
         output = model(frames)
         maps = list(model.objective.explain(model.net, frames).values())
     for value in (output, *maps):
@@ -73,4 +75,48 @@ def trial_prediction(model: Denoiser, batch: Batch) -> Tensor:
             raise RawvidError(
                 f"{name} on {type(model.net).__name__} predicted {_describe(value)}. Return {_describe(frames[:, 0])}."
             )
-    return output
+
+
+def _odd_clip(model: Denoiser, crop: int) -> Tensor:
+    """The output for a clip whose sides are odd, and not multiples of 4 once they are even."""
+    side = math.ceil(crop / 4) * 4
+    clip = made_up_clip((2, model.channels or 1, side + 1, side + 13), model.cfa)
+    subject = (
+        f"{type(model.net).__name__} with {type(model.objective).__name__} trains on crops of {crop}, but failed on "
+        f"a clip of {side + 13}x{side + 1}. If the backbone needs multiples of N, give it `alignment = N`. The error"
+    )
+    with reporting_plugin_errors(subject), torch.random.fork_rng([]):
+        # One frame at a time, for a backbone with state to be handed it back.
+        settings = Inference(chunk=1 if model.net.clip_to_clip else None)
+        return torch.stack(list(denoise_clip(model.eval(), clip, settings)))
+
+
+def _reloaded(model: Denoiser, recipe: Recipe) -> Denoiser:
+    name, fresh = type(model.objective).__name__, recipe.build(seed=1).to(model.runs_on)
+    if made_late := sorted(model.state_dict().keys() - fresh.state_dict().keys()):
+        raise RawvidError(
+            f"{name}: '{made_late[0]}' is made during training, so no checkpoint could be loaded. "
+            "Make it in the constructor or, if it needs the network, in setup(self, net)."
+        )
+    with reporting_plugin_errors(f"{name} on {type(model.net).__name__} cannot be saved and loaded"):
+        torch.save(model.state_dict(), file := io.BytesIO())
+        try:
+            fresh.load_state_dict(read_tensors(io.BytesIO(file.getvalue())))
+        except RawvidError as error:
+            raise ValueError("its state holds more than tensors and plain values") from error
+    return fresh
+
+
+def preflight(recipe: Recipe, model: Denoiser, batch: Batch, dtype: torch.dtype | None = None) -> None:
+    """Train `model`, which `recipe` built, for one step. Then save it, load it, and denoise a clip of an odd size."""
+    name, crop = type(model.objective).__name__, batch.noisy.shape[-1]
+    trial_step(model, batch, dtype)
+    with reporting_plugin_errors(f"{name} failed in parameter_groups or after_step"):
+        build_optimizer(model, "adam", 1e-4).step()
+        model.after_step(0.5)
+    _trial_prediction(model.eval(), batch)
+    if not torch.allclose(_odd_clip(model, crop), _odd_clip(_reloaded(model, recipe), crop), atol=1e-6):
+        raise RawvidError(
+            f"{name} on {type(model.net).__name__} predicts differently after a checkpoint. "
+            "Keep their state in parameters or buffers."
+        )

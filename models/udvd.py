@@ -9,9 +9,10 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from rawvid.models.backbone import Backbone, Region
+from rawvid.models.backbone import Backbone
 from rawvid.models.causal_unet import SLOPE, CausalUNet, shift_down
 from rawvid.models.init import init_near_identity
+from rawvid.models.tiling import Region
 
 _TURNS = range(4)
 _BAND_ROWS = 32
@@ -53,6 +54,7 @@ class UDVD(Backbone):
     """
 
     window = 5
+    any_size = True
 
     def __init__(
         self,
@@ -110,7 +112,7 @@ class UDVD(Backbone):
     def still(self, frame: Tensor) -> Tensor:
         return self(frame[:, None])
 
-    def stream(self, frames: Tensor, region: Region) -> Iterator[Tensor]:
+    def stream(self, frames: Tensor, region: Region, *_unasked: object) -> Iterator[Tensor]:
         """The first U-Net runs once per triple of frames, and each rotation only on what `region` sees."""
         with self.autocast():
             planes = self._pack(frames[None])

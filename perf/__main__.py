@@ -26,9 +26,9 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--clips",
         type=Path,
-        default=os.environ.get("RAWVID_TEST_DATA") or None,
+        default=Path(test_data, "clips") if (test_data := os.environ.get("RAWVID_TEST_DATA")) else None,
         metavar="DIR",
-        help="folders of clean PNG frames for time_to_psnr; default: $RAWVID_TEST_DATA, or the sample",
+        help="clean clips for time_to_psnr; default: $RAWVID_TEST_DATA/clips, or the sample",
     )
     add("--rounds", type=int, choices=range(1, 26), default=3, metavar="N", help="turns for each median; default: 3")
     add("--minutes", type=positive_number, default=8, metavar="M", help="the baseline's training; default: 8")
@@ -48,15 +48,15 @@ def _measure(arguments: argparse.Namespace) -> None:
     import torch
 
     from perf.bench import Bench
-    from perf.clips import find_clips
     from rawvid import runtime
+    from rawvid.datamodules.clips import split_clips
     from rawvid.errors import RawvidError
     from rawvid.files import write_json
 
-    runtime.prepare_process()
+    runtime.keep_freed_memory()
     sections = _SECTIONS[: None if torch.cuda.is_available() else -1] if arguments.all else arguments.only
     if arguments.clips and "convergence" in sections:
-        find_clips(arguments.clips)
+        split_clips(arguments.clips)
     precision = runtime.resolve_precision("auto")
     print(f"{runtime.hardware()}, PyTorch {torch.__version__}, auto precision {precision}", flush=True)
     if arguments.smoke:
@@ -68,7 +68,7 @@ def _measure(arguments: argparse.Namespace) -> None:
         if arguments.json.is_dir():
             raise RawvidError(f"{arguments.json}: is a folder. Give --json a file's name.")
         write_json(arguments.json, report)
-    with TemporaryDirectory(prefix="rawvid-perf-") as scratch:
+    with TemporaryDirectory(prefix="rawvid-perf-") as scratch, runtime.session():
         settings = arguments.clips, arguments.rounds, arguments.minutes, arguments.baseline_lr, arguments.smoke
         bench = Bench(Path(scratch), *settings)
         for section in sections:

@@ -12,8 +12,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from rawvid import runtime
-
 T = TypeVar("T")
 
 
@@ -37,7 +35,6 @@ class Figure(NamedTuple):
 
 
 def _prepare_plainly() -> None:
-    runtime.quieten()
     torch.backends.cudnn.allow_tf32 = False  # as on our side
 
 

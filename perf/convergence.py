@@ -5,23 +5,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import torch
 
 from perf.bench import Bench, Figure, seconds
-from perf.clips import write_datasets
 from perf.sides import BATCH, Side, fit
 from rawvid import runtime
 from rawvid.batch import Needs
-from rawvid.datamodules.crvd import SENSOR
-from rawvid.datamodules.footage import Footage, Storage
-from rawvid.datamodules.pipeline.prepare import centre
+from rawvid.datamodules.clips import StandIn
+from rawvid.datamodules.footage import Storage
+from rawvid.datamodules.module import FootageDataModule
+from rawvid.datamodules.pipeline.prepared import PreparedFootage
 from rawvid.datamodules.reds import REDSUnprocessed
-from rawvid.datamodules.sample.writers import CRVD_NOISE, NOTICE, Sample
+from rawvid.datamodules.sample.writers import NOTICE, Sample
+from rawvid.datamodules.simulation import CRVD_NOISE
+from rawvid.datamodules.simulation import CRVD_SENSOR as SENSOR
 from rawvid.sensor.metrics import psnr
 from rawvid.stage import complete
 
-_ISO = 12800
+_ISO, _SIDE = 12800, 176
 _FIRST_BUDGET, _BUDGET_GROWTH = 1 / 80, 2 ** (1 / 3)
 """Our steps start at this share of the baseline's. The rate decays over a run, so each budget is a fresh run."""
 
@@ -31,26 +34,28 @@ class Task:
     root: Path
     cache: Path
     crop: int
+    stands_in: bool
 
-    def _camera(self) -> Footage:
+    def _camera(self) -> PreparedFootage:
         (a, b), span = CRVD_NOISE[_ISO], SENSOR.white - SENSOR.black
         noise = {"class": "poisson_gaussian", "a": a / span, "b": b / span**2}
-        return REDSUnprocessed(self.root, noise, storage=Storage(self.cache))
+        reds = REDSUnprocessed(self.root, noise)
+        return PreparedFootage(StandIn(reds) if self.stands_in else reds, Storage(self.cache, size=_SIDE))
 
     def test_windows(self) -> tuple[torch.Tensor, torch.Tensor]:
         """Each test sequence's first five noisy frames, and the clean centre. Squares spare the baseline padding."""
         complete(stages := [self._camera().store("test", stream) for stream in ("noisy", "clean")])
         noisy, clean = (stage.open() for stage in stages)
-        size, clips = noisy.clips[0].shape[2:], range(len(noisy.clips))
-        square = [centre(length, min(size) // 8 * 8) for length in size]
+        side, clips = min(min(clip.shape[2:]) for clip in noisy.clips) // 8 * 8, range(len(noisy.clips))
+        square = slice(side), slice(side)
         windows = torch.stack([noisy.read(clip, range(5), *square) for clip in clips])
         return windows, torch.cat([clean.read(clip, [2], *square) for clip in clips])
 
     def attempt(self, side: Side, steps: int, seed: int) -> tuple[float, float]:
         """The seconds that a whole training takes, with loading, and its PSNR."""
         model, camera = side.build(seed), self._camera()
-        fresh_noise = {"like": camera, "match_range": False, "noise_model": "poisson_gaussian"}
-        data = camera.serving(Needs(clean=True), crop=self.crop, batch=BATCH, seed=seed, **fresh_noise)
+        fresh_noise: dict[str, Any] = {"like": camera, "match_range": False, "noise_model": "poisson_gaussian"}
+        data = FootageDataModule(camera, Needs(clean=True), self.crop, BATCH, seed=seed, **fresh_noise)
         data.prepare_data()
         taken = seconds(fit, model, data, steps, side.precision)
         (windows, clean), model = self.test_windows(), model.eval().to(runtime.device())
@@ -60,13 +65,11 @@ class Task:
 
 
 def prepare(bench: Bench) -> Task:
-    cache, root = bench.scratch / "cache", bench.scratch / "clips"
+    cache, crop = bench.scratch / "cache", bench.size(64, 16)
     if bench.clips:
-        write_datasets(bench.clips, root)
-    else:
-        complete([sample := Sample(cache, "reds", bench.size("normal", "tiny"))])
-        root = sample.folder / "data"
-    return Task(root, cache, bench.size(64, 16))
+        return Task(bench.clips, cache, crop, stands_in=True)
+    complete([sample := Sample(cache, "reds", bench.size("normal", "tiny"))])
+    return Task(sample.folder / "data", cache, crop, stands_in=False)
 
 
 def measure(bench: Bench) -> Iterator[Figure]:

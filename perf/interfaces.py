@@ -21,9 +21,9 @@ from perf.sides import stream
 from rawvid import runtime
 from rawvid.datamodules.sample.scenes import moving
 from rawvid.losses.objective import Objective
+from rawvid.models.checkpoints import STARTER, load
 from rawvid.models.module import Denoiser
 from rawvid.models.plain_unet import PlainUNet
-from rawvid.models.recipe import STARTER, load
 from rawvid.sensor.bayer import mosaic
 from rawvid.sensor.noise import PoissonGaussian
 
@@ -67,7 +67,7 @@ def _record(folder: Path, frames: int, size: tuple[int, int]) -> torch.Tensor:
 
 def _denoising(bench: Bench) -> Iterator[Figure]:
     sizes = {"small": (10, (540, 960)), "long": (100, (540, 960)), "wide": (10, (1708, 3036))}
-    model, out, commands = load(STARTER, cfa=_CAMERA["cfa"]).to(runtime.device()), bench.scratch / "denoised", {}
+    model, out, commands = load(STARTER).to(runtime.device()), bench.scratch / "denoised", {}
     unaligned = Denoiser(PlainUNet(), Objective()).to(runtime.device())
     for name, (frames, size) in bench.size(sizes, dict.fromkeys(sizes, (5, (32, 48)))).items():
         clip = _record(folder := bench.scratch / name, frames, size)

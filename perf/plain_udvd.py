@@ -48,6 +48,7 @@ class PlainUDVD(Backbone):
     """Sides must be multiples of 4, or of 8 if `packed`. A frame that is not square is reflected into a square."""
 
     window = 5
+    any_size = True  # the baseline's time must hold nothing of ours
 
     def __init__(self, channels: int = 1, blind: bool = False, width: float = 0.25, packed: bool = False) -> None:
         super().__init__()

@@ -14,10 +14,12 @@ from perf.bench import clock, seconds
 from perf.plain_udvd import PlainUDVD
 from rawvid import runtime
 from rawvid.batch import Batch
-from rawvid.datamodules.footage import Footage
+from rawvid.clip import NoisyClip
+from rawvid.datamodules.module import FootageDataModule
 from rawvid.losses.supervised import Supervised
-from rawvid.models.inference import denoise_clip
+from rawvid.models.inference import Inference, denoise_clip
 from rawvid.models.module import Denoiser
+from rawvid.models.predictor import Predictor
 from rawvid.models.preflight import made_up_batch
 from rawvid.models.udvd import UDVD
 from rawvid.runtime import Precision
@@ -34,19 +36,20 @@ class _Ticks(Callback):
         self.times.append(clock())
 
 
-def fit(model: Denoiser, data: Footage | Batch, steps: int, precision: Precision) -> list[float]:
+def fit(model: Denoiser, data: FootageDataModule | Batch, steps: int, precision: Precision) -> list[float]:
     """Train through Lightning, on real loading or one resident batch. Returns when each step ended."""
-    trainer = Trainer(
-        accelerator=runtime.device().type,
-        devices=1,
-        precision=runtime.resolve_precision(precision),
-        plugins=[LightningEnvironment()],
-        max_steps=steps,
-        callbacks=[ticks := _Ticks()],
-        limit_val_batches=0,
-        barebones=True,
-    )
-    trainer.fit(model, Resident(data, steps) if isinstance(data, Batch) else data)
+    with runtime.quiet_lightning():
+        trainer = Trainer(
+            accelerator=runtime.device().type,
+            devices=1,
+            precision=runtime.resolve_precision(precision),
+            plugins=[LightningEnvironment()],
+            max_steps=steps,
+            callbacks=[ticks := _Ticks()],
+            limit_val_batches=0,
+            barebones=True,
+        )
+        trainer.fit(model, Resident(data, steps) if isinstance(data, Batch) else data)
     return ticks.times
 
 
@@ -64,17 +67,19 @@ class Resident:
         return iter([self.batch.to(runtime.device())] * self.steps)
 
 
-def seconds_a_step(model: Denoiser, data: Footage | Batch, steps: int, precision: Precision = "auto") -> float:
+def seconds_a_step(
+    model: Denoiser, data: FootageDataModule | Batch, steps: int, precision: Precision = "auto"
+) -> float:
     ends = fit(model, data, _WARM_UP_STEPS + steps, precision)[_WARM_UP_STEPS - 1 :]
     return median(end - start for start, end in pairwise(ends))
 
 
 def resident_batch(model: Denoiser, crop: int, samples: int = BATCH) -> Batch:
-    return made_up_batch(model.objective.needs, model.net.window, 1, "RGGB", crop, range(samples))
+    return made_up_batch(model.needs, model.net.window, 1, "RGGB", crop, range(samples))
 
 
-def stream(model: Denoiser, clip: torch.Tensor, half: torch.dtype | None = None) -> None:
-    deque(denoise_clip(model, lambda frames: clip[list(frames)], clip.shape, half=half), 0)
+def stream(model: Predictor, clip: torch.Tensor, half: torch.dtype | None = None) -> None:
+    deque(denoise_clip(model, NoisyClip.of(clip, "RGGB"), Inference(half=half)), 0)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from lightning.pytorch import Trainer
@@ -11,16 +10,18 @@ from torch.utils.data import DataLoader
 from rawvid import runtime
 from rawvid.losses.objective import Objective
 from rawvid.models.backbone import Backbone
-from rawvid.models.recipe import STARTER, Recipe, save
+from rawvid.models.checkpoints import STARTER, read_checkpoint
+from rawvid.models.recipe import Recipe
+from rawvid.models.tensor_files import write_tensors
 from rawvid.plugins import Plugin
-from scripts.any_camera import CFA, AnyCamera, collate
+from scripts.any_camera import AnyCamera, collate
 
 _STEPS, _BATCH, _CROP, _LR = 12_000, 8, 64, 2e-3
 _STEPS_PER_SCENE = 30
 
 
 def train_starter(out: Path, steps: int) -> None:
-    runtime.prepare_process()
+    runtime.keep_freed_memory()
     objective = Plugin({"class": "supervised", "norm": "log"}, Objective, "objectives")
     recipe = Recipe(Plugin("plain_unet", Backbone, "backbones"), objective)
     model, samples = recipe.build(lr=_LR), AnyCamera(steps * _BATCH, _CROP, 1 + steps // _STEPS_PER_SCENE)
@@ -36,9 +37,11 @@ def train_starter(out: Path, steps: int) -> None:
     trainer.fit(model, DataLoader(samples, _BATCH, collate_fn=collate))
     # Half the size in the wheel; loading widens them again.
     model.half()
+    trainer.save_checkpoint(out, weights_only=True)
     # The data came aligned, each sample by its own pattern.
-    recipe = replace(recipe, backbone=Plugin("aligned_unet", Backbone, "backbones"), cfa=CFA)
-    save(out, recipe, model, training={"steps": steps, "batch": _BATCH, "crop": _CROP, "lr": _LR})
+    content = read_checkpoint(out)
+    content["hyper_parameters"]["backbone"]["class"] = "aligned_unet"
+    write_tensors(out, content)
 
 
 if __name__ == "__main__":

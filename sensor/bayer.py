@@ -4,10 +4,13 @@ from typing import Literal, get_args
 
 import torch
 import torch.nn.functional as F
+from kornia.color import CFA, rgb_to_raw
 from torch import Tensor
 
 Pattern = Literal["RGGB", "GRBG", "GBRG", "BGGR"]
 PATTERNS: tuple[str, ...] = get_args(Pattern)
+_KORNIA_NAMES = {"RGGB": CFA.BG, "GRBG": CFA.GB, "GBRG": CFA.GR, "BGGR": CFA.RG}
+"""kornia names a pattern by the second row's second and third pixels."""
 
 
 def colour_masks(cfa: str, like: Tensor) -> Tensor:
@@ -19,7 +22,7 @@ def colour_masks(cfa: str, like: Tensor) -> Tensor:
 
 def mosaic(rgb: Tensor, cfa: str) -> Tensor:
     """(..., 3, H, W) to (..., 1, H, W)."""
-    return (rgb * colour_masks(cfa, rgb)).sum(-3, keepdim=True)
+    return rgb_to_raw(rgb, _KORNIA_NAMES[cfa])
 
 
 def pack(raw: Tensor) -> Tensor:

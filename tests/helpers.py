@@ -5,6 +5,9 @@ from pathlib import Path
 
 import torch
 
+from rawvid.clip import NoisyClip
+from rawvid.models.inference import Inference, denoise_clip
+
 ROOT = Path(__file__).parent.parent
 NEIGHBOR = f"{ROOT}/examples/neighbor2neighbor.py:Neighbor2Neighbor"
 RAWVID = [sys.executable, "-m", "rawvid"]
@@ -30,8 +33,7 @@ def weights(out):
     contents = {path.stem: torch.load(path, weights_only=True) for path in Path(out).glob("checkpoints/*.ckpt")}
     assert contents
     return {
-        name: torch.cat([x.flatten() for key in ("state_dict", "objective_state_dict") for x in content[key].values()])
-        for name, content in contents.items()
+        name: torch.cat([x.flatten() for x in content["state_dict"].values()]) for name, content in contents.items()
     }
 
 
@@ -42,3 +44,8 @@ def assert_same_weights(first, second):
 def trained(cache):
     """When each finished training was written."""
     return {path.parent.name: path.stat().st_mtime_ns for path in Path(cache).glob("train-*/model.ckpt")}
+
+
+def denoised(model, frames, cfa=None, noise=None, **settings):
+    """A whole clip (T, C, H, W) through the inference path."""
+    return torch.stack(list(denoise_clip(model, NoisyClip.of(frames, cfa, noise), Inference(**settings))))

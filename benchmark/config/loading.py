@@ -16,6 +16,7 @@ from rawvid.settings import parse_yaml, read_mapping
 from rawvid.stage import default_cache
 
 _COMPONENT_KEYS = ("class", "objective", "backbone", "camera", "synthetic", "external", "noise", "noise_model")
+_PLUGIN_LISTS = ("callbacks", "loggers", "metrics", "plugins")
 
 
 def built_in(kind: str) -> dict[str, Path]:
@@ -35,7 +36,7 @@ def merge(base: Any, change: Any) -> Any:
     """Mappings merge key by key. A plugin's name stands for `{class: name}`; another class starts afresh."""
     if not isinstance(change, dict):
         return change
-    base = {"class": base} if isinstance(base, str) else base
+    base = base if isinstance(base, dict | list | int | float | None) else {"class": base}
     if not isinstance(base, dict) or change.get("class", base.get("class")) != base.get("class"):
         base = {}
     return base | {key: merge(base.get(key), value) for key, value in change.items()}
@@ -45,12 +46,19 @@ def _anchored(value: Any, folder: Path, keys: tuple[Any, ...] = ()) -> Any:
     """Make a file's relative paths start from its own folder."""
     if isinstance(value, dict):
         return {key: _anchored(inner, folder, (*keys, key)) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_anchored(inner, folder, keys) for inner in value]
     if not (isinstance(value, str) and keys):
         return value
-    if keys[-1] in _COMPONENT_KEYS and (located := split_file(value)):
+    if (keys[-1] in _COMPONENT_KEYS or keys[0] in _PLUGIN_LISTS) and (located := split_file(value)):
         return f"{folder / located[0]}:{located[1]}"
     in_method = len(keys) == 3 and keys[0] == "methods" and keys[2] in ("checkpoint", "outputs")
-    if in_method or keys[0] == "roots" or keys in (("data",), ("out",), ("cache",)):
+    if (
+        (in_method and value != "starter")
+        or keys[-1] == "root"
+        or keys[0] == "roots"
+        or keys in (("data",), ("clips",), ("out",), ("cache",))
+    ):
         return str(folder / Path(value).expanduser())
     return value
 
@@ -77,23 +85,28 @@ def _locate(name: str, folder: Path, also: Mapping[str, Path]) -> Path:
     )
 
 
-def _method_name(objective: str) -> str:
-    if objective in installed("objectives"):
+def _is_installed(objective: Any) -> bool:
+    return isinstance(objective, str) and objective in installed("objectives")
+
+
+def _method_name(objective: Any) -> str:
+    if _is_installed(objective):
         return objective
-    plugin = Plugin(objective, Objective, "objectives").type
-    return str(getattr(plugin, "name", None) or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", plugin.__name__).lower())
+    plugin = Plugin(objective, Objective, "objectives")
+    given = getattr(plugin.type if plugin.instance is None else plugin.instance, "name", None)
+    return str(given or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", plugin.type.__name__).lower())
 
 
-def _with_objectives(settings: dict[str, Any], objectives: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
+def _with_objectives(settings: dict[str, Any], objectives: Iterable[Any]) -> tuple[dict[str, Any], list[str]]:
     added = []
     for objective in objectives:
         name, methods = _method_name(objective), settings.get("methods") or {}
-        if name in methods and objective not in installed("objectives"):
+        if name in methods and not _is_installed(objective):
             raise RawvidError(
-                f"{objective}: there is a method '{name}' already. Give the class another `name` attribute."
+                f"There is a method '{name}' already. Give the added class, or its instance, another `name` attribute."
             )
         if name not in methods:
-            located = split_file(objective)
+            located = split_file(objective) if isinstance(objective, str) else None
             method = {"objective": f"{located[0].absolute()}:{located[1]}" if located else objective}
             settings = merge(settings, {"methods": {name: method}})
         added.append(name)
@@ -122,24 +135,23 @@ def read_experiment(name: str | Path) -> dict[str, Any]:
 
 
 def load_experiment(
-    name: str | Path, profile: str | None = None, objectives: Sequence[str] = (), overrides: Mapping[str, Any] = {}
+    name: str | Path, profile: str | None = None, objectives: Sequence[Any] = (), overrides: Mapping[str, Any] = {}
 ) -> Experiment:
     return resolve(str(name), read_experiment(name), profile, objectives, overrides)
 
 
 def resolve(
-    name: str, own: dict[str, Any], profile: str | None, objectives: Sequence[str], overrides: Mapping[str, Any]
+    name: str, own: dict[str, Any], profile: str | None, objectives: Sequence[Any], overrides: Mapping[str, Any]
 ) -> Experiment:
     """`overrides` has dotted keys. `METHOD.ARGUMENT` is short for `methods.METHOD.objective.ARGUMENT`."""
-    profile = str(
-        profile or own.get("profile") or ("paper" if overrides.get("data") or own.get("data") else "quick")
-    ).lower()
+    data, clips = (overrides.get(key) or own.get(key) for key in ("data", "clips"))
+    profile = str(profile or own.get("profile") or ("paper" if data and not clips else "quick")).lower()
     if profile not in built_in("profiles"):
         raise RawvidError(f"There is no profile '{profile}'. {suggest(profile, built_in('profiles'))}")
     by_profile = own.pop("profiles", None) or {}
     if not isinstance(by_profile, dict) or not by_profile.keys() <= built_in("profiles").keys():
         raise RawvidError(f"{name}: `profiles` may hold only the sections {', '.join(built_in('profiles'))}.")
-    defaults = {"out": f"runs/{slug(own['name'])}/{profile}", "cache": default_cache()}
+    defaults = {"out": f"runs/{slug(own['name'])}/{profile}{'-clips' if clips else ''}", "cache": default_cache()}
     # A file's own budget beats the one that an included experiment has for this profile.
     layers = [defaults, _read(built_in("profiles")[profile]), by_profile.get(profile) or {}, own, {"profile": profile}]
     settings, added = _with_objectives(reduce(merge, layers), objectives)

@@ -1,13 +1,16 @@
 """Named ways to score. Each averages over a sequence's frames, then over sequences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from torch import Tensor
+from torchmetrics import Metric
 
 from rawvid.errors import RawvidError, suggest
-from rawvid.models.inference import Edges
+from rawvid.models.inference import Inference
+from rawvid.models.padding import Edges
 from rawvid.sensor.description import Sensor
-from rawvid.sensor.metrics import SsimName
+from rawvid.sensor.metrics import PSNR, SSIM, SsimName
 
 
 @dataclass(frozen=True)
@@ -18,11 +21,37 @@ class Protocol:
     matlab_ssim: bool = False
     temporal: bool = True
     held_out: bool = False
-    edges: Edges = "mirror"
+    edges: Edges | None = None
+    """In place of the backbone's own."""
+    keep_levels: bool = False
     clip_input: bool = False
     whole_dn: bool = False
     scenes: tuple[int, ...] = ()
     """CRVD scenes; all of the test split if empty."""
+
+    @property
+    def inference(self) -> Inference:
+        return Inference(self.edges, keep_levels=self.keep_levels)
+
+    @property
+    def inference_identity(self) -> Any:
+        """What decides the denoised frames. A name or a description does not."""
+        return [self.edges, self.keep_levels, self.clip_input]
+
+    @property
+    def scoring_identity(self) -> Any:
+        return [self.ssim, self.matlab_ssim, self.temporal, self.whole_dn]
+
+    def for_training(self) -> "Protocol":
+        return replace(self, edges=None, keep_levels=False, clip_input=False)
+
+    def metrics(self) -> dict[str, Metric]:
+        return {"psnr": PSNR(), "ssim": SSIM(self.ssim)} | ({"ssim_matlab": SSIM("matlab")} if self.matlab_ssim else {})
+
+    def require_camera(self, camera: dict[str, Any], stands_in: bool) -> None:
+        """For a protocol that names scenes."""
+        if stands_in or camera["class"] != "crvd" or camera.get("realisation", 0) != 0:
+            raise RawvidError(f"The {self.name} protocol is for CRVD's own realisation 0. Use it with table2.")
 
     def adjust_input(self, frames: Tensor) -> Tensor:
         return frames.clamp_(min=0) if self.clip_input else frames
@@ -40,6 +69,11 @@ PROTOCOLS = {
             "raw",
             "PSNR of each frame with peak 1 and output clipped to [0, 1]. SSIM: Gaussian 11x11 on each Bayer plane. "
             "Windows are mirrored at a clip's ends.",
+        ),
+        Protocol(
+            "delivered",
+            "As raw, but of what `rawvid denoise --float` writes: with the input's local means and blown highlights.",
+            keep_levels=True,
         ),
         Protocol(
             "rvidenet",

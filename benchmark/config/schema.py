@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import torch
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PlainSerializer, PositiveInt, model_validator
 
 from rawvid import runtime
-from rawvid.models.module import OptimizerName
+from rawvid.arguments import arguments_of
+from rawvid.models.optimisation import OptimizerName
+from rawvid.plugins import class_name, stored_settings
 from rawvid.runtime import Precision
 from rawvid.sensor.flow import FlowMethod
 from rawvid.settings import Section
@@ -17,16 +19,45 @@ from rawvid.settings import Section
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Line = Annotated[str, Field(pattern=r"^[^\r\n]*$")]
 """A line break would end an #SBATCH comment and start a command."""
+_RESULT_KEYS = {"psnr", "ssim", "ssim_matlab", "temporal_psnr", "held_out_psnr", "val_psnr", "name", "frames", "label"}
+_RESULT_KEYS |= {"method", "condition", "seed", "floor", "steps", "parameters", "sequences", "checkpoint", "chosen"}
 
 
 def _component(value: Any) -> Any:
     if isinstance(value, dict) and "class" not in value:
         raise ValueError("it needs a `class` key, as in {class: udvd, width: 0.5}")
-    return {"class": value} if isinstance(value, str) else value
+    return value if isinstance(value, dict | list | int | float | None) else {"class": value}
 
 
-Component = Annotated[dict[str, Any], BeforeValidator(_component)]
-"""A plugin's name, or `{class: name, argument: value, ...}`."""
+def _as_text(value: Any) -> Any:
+    """Classes and instances, which Python can give, are written as their names and arguments."""
+    if isinstance(value, dict):
+        inner = {key: _as_text(x) for key, x in value.items()}
+        named = inner.get("class")
+        return named | inner | {"class": named["class"]} if isinstance(named, dict) else inner
+    if isinstance(value, list | tuple):
+        return [_as_text(x) for x in value]
+    if isinstance(value, str | int | float | Path | None):
+        return value
+    if isinstance(value, type):
+        return stored_settings(value, {}, "")
+    return stored_settings(type(value), arguments_of(value), "")
+
+
+AsText = PlainSerializer(_as_text, when_used="json")
+Component = Annotated[dict[str, Any], BeforeValidator(_component), AsText]
+"""A plugin's name, class or instance, or `{class: any of those, argument: value, ...}`."""
+
+
+def _several(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else _listed(value) if isinstance(value, str) else [value]
+
+
+def _by_name(metrics: Any) -> Any:
+    """Metrics in a list take their classes' names."""
+    if isinstance(metrics, dict) and "class" not in metrics:
+        return metrics
+    return {class_name(_component(metric)["class"], "metrics"): metric for metric in _several(metrics)}
 
 
 def _listed(value: Any) -> Any:
@@ -149,7 +180,7 @@ class Experiment(Section):
     conditions: Annotated[dict[str, Condition], Field(min_length=1)]
     rows: Annotated[list[str], Listed] = []
     methods: dict[str, Method]
-    objective_defaults: dict[str, dict[str, Any]] = {}
+    objective_defaults: Annotated[dict[str, dict[str, Any]], AsText] = {}
     only: Annotated[list[str], Listed] = []
     baseline: str = "supervised"
     cost_plot: bool = False
@@ -158,12 +189,22 @@ class Experiment(Section):
     protocol: str = "raw"
     seeds: Annotated[list[NonNegativeInt], Listed, Field(min_length=1, max_length=100)] = [0]
     data: Path | None = None
+    clips: Path | None = None
     roots: dict[str, Path | None] = {}
     sample: Literal["tiny", "normal"] = "normal"
     subset: Annotated[Subset, BeforeValidator(lambda value: value or {})] = Subset()
-    plugins: Annotated[list[str], Listed] = []
+    plugins: Annotated[list[Any], BeforeValidator(_several), AsText] = []
+    metrics: Annotated[dict[str, Component], BeforeValidator(_by_name)] = {}
+    callbacks: Annotated[list[Component], BeforeValidator(_several)] = []
+    loggers: Annotated[list[Component], BeforeValidator(_several)] = []
     out: Path
     cache: Path
     launch: Launch = Launch()
     wandb: Wandb = Wandb()
     slurm: Slurm = Slurm()
+
+    @model_validator(mode="after")
+    def _metrics_have_names_of_their_own(self) -> Self:
+        for name in self.metrics.keys() & _RESULT_KEYS:
+            raise ValueError(f"results have a '{name}' already, so give that metric another name")
+        return self

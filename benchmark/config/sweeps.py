@@ -35,7 +35,8 @@ def unfold(experiment: Experiment, family: str) -> list[Column]:
     if not method.objective:
         return [Column(family, label, family, method)]
     columns = []
-    settings = experiment.objective_defaults.get(method.objective["class"], {}) | method.objective
+    named = method.objective["class"]
+    settings = (experiment.objective_defaults.get(named, {}) if isinstance(named, str) else {}) | method.objective
     for values, plugin in Plugin(settings, Objective, "objectives").sweep(_MOST_COLUMNS):
         listed = ",".join(
             f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in values.items()

@@ -7,11 +7,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import cloudpickle
+
 from rawvid import runtime
-from rawvid.benchmark.config.schema import Experiment
 from rawvid.benchmark.plan import Plan
-from rawvid.errors import RawvidError
-from rawvid.files import read_json, write, write_json
+from rawvid.errors import RawvidError, reporting_plugin_errors
+from rawvid.files import write
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,9 @@ class Job:
 
     @classmethod
     def create(cls, plan: Plan, folder: Path) -> "Job":
-        keys = [stage.key for stage in plan.stages]
-        write_json(folder / "job.json", {"experiment": plan.experiment.model_dump(mode="json"), "stages": keys})
+        # Pickled, so that classes from a notebook reach the workers. Only this run's own processes read it.
+        with reporting_plugin_errors("A plugin cannot be sent to other processes, so use one device"):
+            write(folder / "job.pickle", cloudpickle.dumps((plan.experiment, [stage.key for stage in plan.stages])))
         return cls(folder)
 
     @classmethod
@@ -32,10 +34,11 @@ class Job:
 
     def plan(self) -> Plan:
         """In the process that does the work."""
-        runtime.prepare_process()
-        content = read_json(self.folder / "job.json")
-        plan = Plan(Experiment.model_validate(content["experiment"]))
-        if [stage.key for stage in plan.stages] != content["stages"]:
+        runtime.keep_freed_memory()
+        runtime.join_other_ranks()
+        experiment, keys = cloudpickle.loads((self.folder / "job.pickle").read_bytes())
+        plan = Plan(experiment)
+        if [stage.key for stage in plan.stages] != keys:
             raise RawvidError("A plugin or the data changed after the run began. Run the same command again.")
         return plan
 

@@ -75,7 +75,9 @@ def _supervise(job: Job, environments: list[dict[str, str]]) -> None:
     workers: list[subprocess.Popen[bytes]] = []
     try:
         for environment in environments:
-            workers.append(subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | environment))
+            workers.append(
+                subprocess.Popen(command, stdin=subprocess.PIPE, env=runtime.child_environment() | environment)
+            )
         while not any(codes := [worker.poll() for worker in workers]) and None in codes:
             interruption.check()
             time.sleep(0.05)

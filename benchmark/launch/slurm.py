@@ -12,10 +12,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from rawvid import runtime
 from rawvid.benchmark.launch.ddp import complete_with_ddp
 from rawvid.benchmark.launch.job import Job
 from rawvid.benchmark.plan import Plan
-from rawvid.benchmark.report.publish import publish
+from rawvid.benchmark.report.publish import is_published, publish
 from rawvid.datamodules.pipeline.motion import Motion
 from rawvid.errors import RawvidError
 from rawvid.exit_codes import exit_code
@@ -36,6 +37,7 @@ def _task(folder: Path, keys: list[str] | None, distributed: bool) -> None:
         submitit.helpers.TorchDistributedEnvironment().export(set_cuda_visible_devices=False)
         os.environ["GROUP_RANK"] = os.environ["SLURM_NODEID"]
 
+    @runtime.session()
     def work() -> None:
         plan = job.plan()
         complete_with_ddp([stage for stage in plan.stages if keys is None or stage.key in keys])
@@ -109,7 +111,7 @@ def _submitter(plan: Plan) -> tuple[Job, Callable[[str, list[Stage] | None, set[
 
 
 def submit_and_wait(plan: Plan) -> None:
-    """A job that is queued already, from an earlier call, is used again."""
+    """A job that is queued already, from an earlier call, is used again. The last job publishes."""
     experiment = plan.experiment
     run_name = f"rawvid-{digest([experiment.out, experiment.cache, [stage.key for stage in plan.stages]])}"
 
@@ -138,6 +140,6 @@ def submit_and_wait(plan: Plan) -> None:
     start = time.monotonic()
     while (queued := _queued()) is None or queued.keys() & ids.keys():
         time.sleep(min(_POLL_SECONDS[0] + (time.monotonic() - start) / 100, _POLL_SECONDS[1]))
-    if plan.pending:
+    if plan.pending or not is_published(plan):
         cause = job.failure(latest=True) or "It was cancelled or killed. Run the same command again to resume."
         raise RawvidError(f"A Slurm job did not finish (logs: {job.folder}). {cause}")

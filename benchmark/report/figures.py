@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from torch import Tensor
 
-from rawvid.benchmark.plan import Cell, Row
+from rawvid.benchmark.plan import Entry, Row
 from rawvid.benchmark.report.drawings import Drawing, Drawings, grid
 from rawvid.benchmark.report.noise_plot import draw_noise_points
 from rawvid.benchmark.stages.predict import Preview
@@ -48,31 +48,34 @@ class Figures(Drawings):
     """Shows the first seed."""
 
     def __init__(self, row: Row, notice: str | None) -> None:
-        self.row, self.notice = row, notice
-        self.cells = [cell for cell in row.cells if cell.previews]
-        previews = [preview for cell in self.cells for preview in cell.previews.values()]
-        self.truth = row.camera.store("test", "clean") if row.camera.has("test", "clean") else None
-        settings = [row.name, row.label, notice, [cell.column.label for cell in self.cells]]
+        self.row, self.setting, self.notice = row, row.setting, notice
+        self.entries = [entry for entry in row.entries if entry.previews]
+        previews = [preview for entry in self.entries for preview in entry.previews.values()]
+        self.truth = row.setting.camera.store("test", "clean") if row.setting.camera.has("test", "clean") else None
+        settings = [self.setting.name, self.setting.label, notice, [entry.cell.column.label for entry in self.entries]]
         super().__init__(
-            row.experiment.cache, f"{row.label}: figures", settings, [*previews, row.noise_fit, self.truth]
+            self.setting.experiment.cache,
+            f"{self.setting.label}: figures",
+            settings,
+            [*previews, row.noise_fit, self.truth],
         )
 
     def draw(self) -> Iterator[Drawing]:
         for name, caption, figure in (*self._crops(), *self._curves(), *self._noise()):
-            yield f"{slug(self.row.name)}-{name}", f"{self.row.label}: {caption}", figure
+            yield f"{slug(self.setting.name)}-{name}", f"{self.setting.label}: {caption}", figure
 
     def _crops(self) -> Iterator[Drawing]:
-        for split, clips in self.row.previewed.items():
-            cells = [cell for cell in self.cells if split in cell.previews]
-            for part in range(len(clips) if cells else 0):
-                yield from self._clip_crops(cells, split, part)
+        for split in dict.fromkeys(split for entry in self.entries for split in entry.previews):
+            entries = [entry for entry in self.entries if split in entry.previews]
+            for part in range(entries[0].previews[split].parts):
+                yield from self._clip_crops(entries, split, part)
 
-    def _clip_crops(self, cells: list[Cell], split: Split, part: int) -> Iterator[Drawing]:
-        clip, store = self.row.previewed[split][part], cells[0].previews[split].inputs.open()
+    def _clip_crops(self, entries: list[Entry], split: Split, part: int) -> Iterator[Drawing]:
+        clip, store = entries[0].previews[split].clips[part], entries[0].previews[split].prediction.inputs.open()
         info = store.clips[clip]
         where = [info.shape[0] // 2], centre(info.shape[2], Preview.SIDE), centre(info.shape[3], Preview.SIDE)
         cfa, gains = info.sensor.cfa, white_balance(info.sensor, store.read(clip, where[0])[0])
-        shown = [(cell.column.label, *cell.previews[split].result(part)) for cell in cells]
+        shown = [(entry.cell.column.label, *entry.previews[split].result(part)) for entry in entries]
         if self.truth and split == "test":
             shown.append(("Ground truth", self.truth.open().read(clip, *where)[0], {}))
         exposure = brightening(shown[-1][1]) if cfa else 1
@@ -86,11 +89,12 @@ class Figures(Drawings):
                 yield f"decomposition-{number}", caption, _pictures(parts)
 
     def _curves(self) -> Iterator[Drawing]:
-        tuned = [(cell.column.label, cell.source.training) for cell in self.cells if cell.source.training]
+        cells = [entry.cell for entry in self.entries]
+        tuned = [(cell.column.label, cell.model.training) for cell in cells if cell.model.training]
         starts = {
-            t.start.key: (t.start.label.removeprefix(f"{self.row.label}, ").capitalize(), t.start)
+            t.start.key: (t.start.label.removeprefix(f"{self.setting.label}, ").capitalize(), t.start)
             for _, t in tuned
-            if isinstance(t.start, Train)
+            if t.start
         }
         phases = {"Pretraining": list(starts.values()), "Fine-tuning" if starts else "Training": tuned}
         phases = {

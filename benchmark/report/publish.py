@@ -6,7 +6,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from rawvid.benchmark.plan import Cell, Plan, Row
+from rawvid.benchmark.cells import Cell
+from rawvid.benchmark.datasets import is_from_sample
+from rawvid.benchmark.plan import Entry, Plan, Row
 from rawvid.benchmark.report.cost_plot import CostPlot
 from rawvid.benchmark.report.drawings import Drawings
 from rawvid.benchmark.report.figures import Figures
@@ -15,9 +17,11 @@ from rawvid.benchmark.report.results import collect, file_stem
 from rawvid.benchmark.report.table_formats import as_csv, as_latex, as_markdown
 from rawvid.benchmark.report.tables import Results, all_tables
 from rawvid.benchmark.report.tracking import Tracker
+from rawvid.benchmark.report.training_logs import TrainingLogs
 from rawvid.benchmark.stages.train import Train
-from rawvid.files import digest, slug, write, write_json
-from rawvid.models.recipe import read_checkpoint, write_tensors
+from rawvid.files import digest, read_json, slug, write, write_json
+from rawvid.models.checkpoints import read_checkpoint
+from rawvid.models.tensor_files import write_tensors
 from rawvid.stage import complete
 
 
@@ -32,9 +36,9 @@ def publish(plan: Plan) -> Results:
     }
     with FileLock(plan.experiment.cache / f"out-{digest(out.resolve())}.lock"):
         for row in plan.rows:
-            for cell in row.cells:
-                _write_training(plan, row, cell)
-                _write_submission(row, cell, out)
+            for entry in row.entries:
+                _write_training(plan, entry.cell)
+                _write_submission(row, entry, out)
         for path in (path.with_suffix(suffix) for path in figures for suffix in (".png", ".pdf")):
             write(out / "figures" / path.name, path.read_bytes())
         tables = all_tables(results)
@@ -43,52 +47,58 @@ def publish(plan: Plan) -> Results:
         write(out / "table.csv", as_csv(results))
         write(out / "report.html", as_html(results, figures))
         write_json(out / "results.json", results)
+        for stage in plan.stages:
+            if isinstance(stage, Train):
+                TrainingLogs(plan.experiment).catch_up(stage)
         if plan.experiment.wandb.enabled:
             _send_to_wandb(plan, results, figures)
     return results
 
 
-def _write_training(plan: Plan, row: Row, cell: Cell) -> None:
+def is_published(plan: Plan) -> bool:
+    path = plan.experiment.out / "results.json"
+    return path.exists() and read_json(path).get("fingerprint") == plan.fingerprint
+
+
+def _write_training(plan: Plan, cell: Cell) -> None:
     """The checkpoint, with what `rawvid evaluate` needs to score it again, and the logs."""
-    experiment, training = plan.experiment, cell.source.training
+    experiment, setting, training = plan.experiment, cell.setting, cell.model.training
     if not training:
         return
     if cell.before:
-        _write_training(plan, row, cell.before)
+        _write_training(plan, cell.before)
     settings = experiment.model_dump(mode="json", include={"profile", "protocol", "sample", "subset"})
-    condition = row.condition.model_dump(mode="json", include={"label", "camera"})
+    condition = setting.condition.model_dump(mode="json", include={"label", "camera"})
     origin = {
-        "settings": settings | {"conditions": {row.name: condition}},
+        "settings": settings | {"conditions": {setting.name: condition}},
         "sample_data": plan.datasets.use_sample,
-        "tested_on_sample": plan.datasets.is_sample(row.camera),
-        "after": cell.before and f"{file_stem(row, cell.before)}.ckpt",
+        "tested_on_sample": is_from_sample(setting.camera),
+        "tested_on_clips": setting.camera.reader.stands_in,
+        "after": cell.before and f"{file_stem(cell.before)}.ckpt",
     }
-    stem = file_stem(row, cell)
+    stem = file_stem(cell)
     write_tensors(
         experiment.out / "checkpoints" / f"{stem}.ckpt", read_checkpoint(training.checkpoint) | {"origin": origin}
     )
     variant = f"-{slug(cell.column.family)}" if cell.column.pretrains_alone else "-blind" * training.recipe.blind
-    logs = {stem: training, f"{slug(row.name)}-pretraining{variant}-seed{cell.seed}": training.start}
+    logs = {stem: training, f"{slug(setting.name)}-pretraining{variant}-seed{cell.seed}": training.start}
     for name, stage in logs.items():
-        if isinstance(stage, Train):
+        if stage:
             write(experiment.out / "logs" / f"{name}.csv", (stage.folder / "log.csv").read_bytes())
 
 
-def _write_submission(row: Row, cell: Cell, out: Path) -> None:
-    if not cell.denoised:
+def _write_submission(row: Row, entry: Entry, out: Path) -> None:
+    camera, label = row.setting.camera, row.setting.label
+    if not (entry.submission and camera.reader.submission):
         return
-    denoised = cell.denoised.open()
-    if row.camera.is_whole("test", denoised):
-        row.camera.write_submission(denoised, out / "denoised" / file_stem(row, cell))
-    elif cell is next(other for other in row.cells if other.denoised):
-        print(f"rawvid: {row.label} is cut to a subset, so no output is written. Add subset=null.", file=sys.stderr)
+    if camera.is_whole("test", denoised := entry.submission.open()):
+        camera.reader.submission(denoised, out / "denoised" / file_stem(entry.cell))
+    elif entry is next(other for other in row.entries if other.submission):
+        print(f"rawvid: {label} is cut to a subset, so no output is written. Add subset=null.", file=sys.stderr)
 
 
 def _send_to_wandb(plan: Plan, results: Results, figures: dict[Path, str]) -> None:
     experiment = plan.experiment
-    for stage in plan.stages:
-        if isinstance(stage, Train):
-            stage.send_to_wandb()
 
     def send(run: Any) -> None:
         import wandb
@@ -101,8 +111,7 @@ def _send_to_wandb(plan: Plan, results: Results, figures: dict[Path, str]) -> No
             run.summary[f"psnr/{row['condition']}/{row['method']}/seed{row['seed']}"] = row["psnr"]
         run.log_artifact(experiment.out / "results.json", name=tracker.run_id, type="results")
 
-    contents = [experiment.name, results["methods"], [stage.key for stage in plan.stages]]
-    tracker = Tracker(experiment, f"results-{digest(contents)}", experiment.cache)
+    tracker = Tracker(experiment, f"results-{plan.fingerprint}", experiment.cache)
     if tracker.state != "finished":
         with tracker.running(
             f"{experiment.name}: results", "results", results["config"] | {"notice": results["notice"]}

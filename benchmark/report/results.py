@@ -11,28 +11,30 @@ from typing import Any
 import numpy as np
 
 from rawvid import runtime
-from rawvid.benchmark.plan import Cell, Plan, Row
+from rawvid.benchmark.cells import Cell
+from rawvid.benchmark.datasets import is_from_sample
+from rawvid.benchmark.plan import Entry, Plan, Row
 from rawvid.benchmark.report.statistics import compare
-from rawvid.benchmark.stages.train import Train
+from rawvid.datamodules import clips
 from rawvid.datamodules.pipeline.prepare import Prepare
 from rawvid.datamodules.sample.writers import NOTICE
 from rawvid.files import digest, slug
 from rawvid.stage import ancestry
 
 FORMAT_VERSION = 1
-_LIBRARIES = ("rawvid", "torch", "lightning", "numpy", "opencv-contrib-python-headless")
+_LIBRARIES = ("rawvid", "torch", "lightning", "torchmetrics", "kornia", "numpy", "opencv-contrib-python-headless")
 
 
-def file_stem(row: Row, cell: Cell) -> str:
-    return f"{slug(row.name)}-{slug(cell.column.name)}-seed{cell.seed}"
+def file_stem(cell: Cell) -> str:
+    return f"{slug(cell.setting.name)}-{slug(cell.column.name)}-seed{cell.seed}"
 
 
-def _training(row: Row, cell: Cell) -> dict[str, Any]:
-    training = cell.source.training
+def _training(cell: Cell) -> dict[str, Any]:
+    training = cell.model.training
     if not training:
         return {"steps": 0, "train_seconds": 0.0}
     own = training.result()
-    start = training.start.result() if isinstance(training.start, Train) else {"steps": 0, "seconds": 0.0}
+    start = training.start.result() if training.start else {"steps": 0, "seconds": 0.0}
     return {
         "steps": own["steps"],
         "train_seconds": own["seconds"],
@@ -40,12 +42,12 @@ def _training(row: Row, cell: Cell) -> dict[str, Any]:
         "pretrain_seconds": start["seconds"],
         "precision": own["precision"],
         "trained_on": own["hardware"],
-        "checkpoint": f"checkpoints/{file_stem(row, cell)}.ckpt",
+        "checkpoint": f"checkpoints/{file_stem(cell)}.ckpt",
     }
 
 
-def _scores(cell: Cell) -> dict[str, Any]:
-    parts, held_out = (stage.result() if stage else [] for stage in (cell.score, cell.held_out))
+def _scores(entry: Entry) -> dict[str, Any]:
+    parts, held_out = (stage.result() if stage else [] for stage in (entry.score, entry.held_out))
     pairs: Any = zip_longest((part["scores"] for part in parts), held_out, fillvalue={})
     sequences, work = [scores | more for scores, more in pairs], [part["work"] for part in parts]
     names = dict.fromkeys(name for scores in sequences for name in scores if name not in ("name", "frames"))
@@ -60,13 +62,13 @@ def _scores(cell: Cell) -> dict[str, Any]:
         "scored_on": work[0]["hardware"],
     }
     # Another program's cost is unknown.
-    return {**means, "frames": frames, "sequences": sequences, **({} if cell.column.method.outputs else cost)}
+    return {**means, "frames": frames, "sequences": sequences, **({} if entry.cell.column.method.outputs else cost)}
 
 
-def _with_earlier_cost(cell: Cell) -> dict[str, Any]:
+def _with_earlier_cost(entry: Entry) -> dict[str, Any]:
     """A second denoiser runs only after the first."""
-    scores = _scores(cell)
-    earlier = _with_earlier_cost(cell.before) if cell.before else {}
+    scores = _scores(entry)
+    earlier = _with_earlier_cost(entry.before) if entry.before else {}
     if "parameters" in scores and "parameters" in earlier:
         scores |= {name: scores[name] + earlier[name] for name in ("parameters", "flops_per_frame")}
         scores["frames_per_second"] = 1 / (1 / scores["frames_per_second"] + 1 / earlier["frames_per_second"])
@@ -75,10 +77,12 @@ def _with_earlier_cost(cell: Cell) -> dict[str, Any]:
 
 def _condition(row: Row) -> dict[str, Any]:
     stores = {stage.label: stage.open() for stage in ancestry(row.goals) if isinstance(stage, Prepare)}
-    fit = row.noise_fit and row.noise_fit.result()
+    setting, fit = row.setting, row.noise_fit and row.noise_fit.result()
     return {
-        "label": row.label,
-        "published": {} if row.protocol.scenes else {name: list(x) for name, x in row.condition.published.items()},
+        "label": setting.label,
+        "published": {}
+        if setting.protocol.scenes
+        else {name: list(x) for name, x in setting.condition.published.items()},
         "noise": fit and {"a": fit["a"], "b": fit["b"]},
         "data": {
             label: {"sequences": [clip.name for clip in store.clips], "fingerprint": store.fingerprint}
@@ -100,39 +104,54 @@ def _comparisons(rows: list[dict[str, Any]], baseline: str) -> list[dict[str, An
     ]
 
 
+def _notice(plan: Plan) -> str | None:
+    """What was measured on, unless it was the real datasets."""
+    cameras = [row.setting.camera for row in plan.rows]
+    if any(map(is_from_sample, cameras)):
+        return NOTICE
+    if any(camera.reader.stands_in for camera in cameras):
+        return clips.NOTICE
+    if plan.datasets.use_sample:
+        return f"real footage, after pretraining on {NOTICE}"
+    return f"real footage, after pretraining on {clips.NOTICE}" if plan.datasets.use_clips else None
+
+
+def _row(entry: Entry) -> dict[str, Any]:
+    cell, column = entry.cell, entry.cell.column
+    return {
+        "method": column.name,
+        "condition": cell.setting.name,
+        "seed": cell.seed,
+        "label": column.label,
+        "floor": column.method.floor is not None,
+        "in_paper": column.in_paper,
+        **_with_earlier_cost(entry),
+        **_training(cell),
+    }
+
+
 def collect(plan: Plan) -> dict[str, Any]:
-    experiment, sample = plan.experiment, plan.datasets.use_sample
-    rows = [
-        {
-            "method": cell.column.name,
-            "condition": row.name,
-            "seed": cell.seed,
-            "label": cell.column.label,
-            "floor": cell.column.method.floor is not None,
-            "in_paper": cell.column.in_paper,
-            **_with_earlier_cost(cell),
-            **_training(row, cell),
-        }
-        for row in plan.rows
-        for cell in row.cells
-    ]
-    conditions = {row.name: _condition(row) for row in plan.rows}
+    experiment, protocol = plan.experiment, plan.rows[0].setting.protocol
+    rows = [_row(entry) for row in plan.rows for entry in row.entries]
+    conditions = {row.setting.name: _condition(row) for row in plan.rows}
     return {
         "format_version": FORMAT_VERSION,
         "experiment": experiment.name,
         "title": experiment.title or experiment.name,
         "profile": experiment.profile,
-        "sample_data": sample,
-        "tested_on_sample": (tested := any(plan.datasets.is_sample(row.camera) for row in plan.rows)),
-        "notice": NOTICE if tested else f"real footage, after pretraining on {NOTICE}" if sample else None,
+        "sample_data": plan.datasets.use_sample,
+        "tested_on_sample": any(is_from_sample(row.setting.camera) for row in plan.rows),
+        "tested_on_clips": any(row.setting.camera.reader.stands_in for row in plan.rows),
+        "notice": _notice(plan),
         "methods": {
             column.name: column.label for column in plan.columns if any(r["method"] == column.name for r in rows)
         },
         "rows": rows,
         "comparisons": _comparisons(rows, experiment.baseline),
         "conditions": conditions,
+        "fingerprint": plan.fingerprint,
         "data_fingerprint": digest([condition["data"] for condition in conditions.values()]),
-        "protocol": asdict(plan.rows[0].protocol) | {"scenes": list(plan.rows[0].protocol.scenes)},
+        "protocol": asdict(protocol) | {"scenes": list(protocol.scenes)},
         "config": experiment.model_dump(mode="json"),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
         "hardware": runtime.hardware(),

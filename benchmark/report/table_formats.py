@@ -5,7 +5,7 @@ import rich.table
 from rich.console import Console
 
 from rawvid.benchmark.report.escaping import csv_lines, latex_text, markdown_text
-from rawvid.benchmark.report.tables import HEADINGS, Results, Table, grouped, mean_and_spread
+from rawvid.benchmark.report.tables import Results, Table, grouped, headings, mean_and_spread
 
 _COSTS = ("parameters", "flops_per_frame", "frames_per_second", "steps", "train_seconds")
 _LOG_WIDTH = 200
@@ -59,12 +59,12 @@ def as_csv(results: Results) -> str:
         "method",
         "source",
         "seeds",
-        *(key + end for key in HEADINGS for end in ("", "_sd")),
+        *(key + end for key in headings(results) for end in ("", "_sd")),
         *_COSTS,
     ]
     lines: list[list[object]] = [[*header]]
     for (condition, method), seeds in grouped(results).items():
-        metrics = (value for key in HEADINGS for value in mean_and_spread(seeds, key))
+        metrics = (value for key in headings(results) for value in mean_and_spread(seeds, key))
         lines.append(
             [condition, method, source, len(seeds), *metrics, *(mean_and_spread(seeds, key)[0] for key in _COSTS)]
         )

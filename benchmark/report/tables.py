@@ -1,6 +1,8 @@
 """Results as tables of plain text, whatever the output format."""
 
+import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 from typing import Any
@@ -41,23 +43,34 @@ def mean_and_spread(seeds: Seeds, key: str) -> tuple[float | None, float | None]
 
 
 def origin(results: Results) -> str:
-    return "sample data" if results["tested_on_sample"] else "measured"
+    return "sample data" if results["tested_on_sample"] else "clips" if results.get("tested_on_clips") else "measured"
+
+
+def added_metrics(results: Results) -> list[str]:
+    return list(results["config"].get("metrics", ()))
+
+
+def headings(results: Results) -> dict[str, str]:
+    """Of every metric that a row can hold."""
+    return HEADINGS | {name: name for name in added_metrics(results)}
 
 
 def _figure(seeds: Seeds, key: str, digits: int | None = None, unit: float = 1) -> str:
     mean, spread = mean_and_spread(seeds, key)
     if mean is None:
         return ""
-    places = _DIGITS[key] if digits is None else digits
+    # An added metric can be of any size, and gets four digits.
+    usual = _DIGITS.get(key, max(0, 3 - math.floor(math.log10(abs(mean) or 1))))
+    places = usual if digits is None else digits
     return f"{mean / unit:,.{places}f}" + (f" ± {spread:.{places}f}" if spread and digits is None else "")
 
 
-def _pair(seeds: Seeds | None) -> str:
+def _cell(seeds: Seeds | None, added: Sequence[str]) -> str:
     if not seeds:
         return "N/A"
     if seeds[0].get("psnr") is None:
         return _figure(seeds, "held_out_psnr") or "no ground truth"
-    return f"{_figure(seeds, 'psnr')} / {_figure(seeds, 'ssim')}"
+    return " / ".join(_figure(seeds, key) or "-" for key in ("psnr", "ssim", *added))
 
 
 def _budget(results: Results) -> str:
@@ -73,7 +86,8 @@ def score_table(results: Results) -> Table:
     added = {row["method"] for row in results["rows"] if paper and not (row["in_paper"] or row["floor"])}
     rows, quoted = [], False
     for name, condition in results["conditions"].items():
-        rows.append([f"{condition['label']} ({origin(results)})", *(_pair(groups.get((name, m))) for m in methods)])
+        cells = (_cell(groups.get((name, method)), added_metrics(results)) for method in methods)
+        rows.append([f"{condition['label']} ({origin(results)})", *cells])
         digits = 3 if all(round(ssim, 3) == ssim for _, ssim in condition["published"].values()) else 4
         published = {m: f"{psnr:.2f} / {ssim:.{digits}f}" for m, (psnr, ssim) in condition["published"].items()}
         if published.keys() & methods.keys():
@@ -81,10 +95,11 @@ def score_table(results: Results) -> Table:
             quoted = True
     if results["protocol"]["scenes"] and len(results["conditions"]) > 1:
         rows.append([f"Mean of the ISOs ({origin(results)})", *(_mean_over_conditions(results, m) for m in methods)])
+    shown = " / ".join(["PSNR in dB", "SSIM", *added_metrics(results)])
     held_out_only = results["protocol"]["held_out"] and all(row["psnr"] is None for row in results["rows"])
     notes = [
         results["notice"] and f"Measured on {results['notice']}.",
-        f"{'Held-out PSNR in dB' if held_out_only else 'PSNR in dB / SSIM'}. {_budget(results)}",
+        f"{'Held-out PSNR in dB' if held_out_only else shown}. {_budget(results)}",
         f"Protocol {results['protocol']['name']}: {results['protocol']['description']}",
         quoted and f"Published figures are quoted from: {paper or 'the experiment file'}.",
         added and "† Not in the paper.",
@@ -99,7 +114,9 @@ def _mean_over_conditions(results: Results, method: str) -> str:
 
 
 def detail_table(results: Results) -> Table:
-    metrics = [key for key in HEADINGS if any(row.get(key) is not None for row in results["rows"])]
+    metrics = {
+        key: text for key, text in headings(results).items() if any(row.get(key) is not None for row in results["rows"])
+    }
     costs = {"Parameters": ("parameters", 0, 1), "GFLOP a frame": ("flops_per_frame", 2, 1e9)}
     costs |= {
         "Frames a second": ("frames_per_second", 1, 1),
@@ -122,7 +139,7 @@ def detail_table(results: Results) -> Table:
         notes.append(
             "Temporal PSNR scores the change in error from each frame to the next: the higher, the less flicker."
         )
-    return Table("Quality and cost", ["Condition", "Method", *map(HEADINGS.__getitem__, metrics), *costs], rows, notes)
+    return Table("Quality and cost", ["Condition", "Method", *metrics.values(), *costs], rows, notes)
 
 
 def comparison_table(results: Results) -> Table:
@@ -164,7 +181,7 @@ def sequence_tables(results: Results) -> list[Table]:
             [
                 scores["name"],
                 str(scores["frames"]),
-                *(_pair([row["sequences"][n] for row in seeds]) for seeds in columns.values()),
+                *(_cell([row["sequences"][n] for row in seeds], added_metrics(results)) for seeds in columns.values()),
             ]
             for first in list(columns.values())[:1]
             for n, scores in enumerate(first[0]["sequences"])

@@ -7,12 +7,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from lightning.pytorch.loggers import Logger, WandbLogger
+
 from rawvid.benchmark.config.schema import Experiment
 from rawvid.files import digest, slug, write
 
 
 def _say(message: str) -> None:
     print(f"rawvid: {message}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def keeping_wandb_settings() -> Iterator[None]:
+    """Takes back the environment variables that a run sets for W&B."""
+    before = {name: os.environ.get(name) for name in ("WANDB_MODE", "WANDB_ERROR_REPORTING", "WANDB_SILENT")}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
 
 
 def go_offline_without_login(experiment: Experiment) -> None:
@@ -63,8 +77,9 @@ class Tracker:
         if self._run:
             self._guarded(lambda: action(self._run))
 
-    def log(self, values: dict[str, Any]) -> None:
-        self.send(lambda run: run.log(values))
+    def loggers(self) -> list[Logger]:
+        """Within `running`: Lightning's logger for this run, if it began."""
+        return [_GuardedWandbLogger(self, self._run)] if self._run else []
 
     @contextmanager
     def running(self, name: str, kind: str, config: dict[str, Any]) -> Iterator[None]:
@@ -85,7 +100,7 @@ class Tracker:
                 reinit="create_new",
                 settings=wandb.Settings(console="off", init_timeout=60),
             )
-            self._run.define_metric("*", step_metric="step")
+            self._run.define_metric("*", step_metric="trainer/global_step")
             write(self._note, "started")
 
         if self.experiment.wandb.enabled:
@@ -98,3 +113,15 @@ class Tracker:
         self.send(lambda run: run.finish())
         self.send(lambda _: write(self._note, "finished"))
         self._run = None
+
+
+class _GuardedWandbLogger(WandbLogger):
+    def __init__(self, tracker: Tracker, run: Any) -> None:
+        super().__init__(experiment=run)
+        self.tracker = tracker
+
+    def log_metrics(self, metrics: Any, step: int | None = None) -> None:
+        self.tracker.send(lambda _: WandbLogger.log_metrics(self, metrics, step))
+
+    def log_hyperparams(self, params: Any) -> None:
+        """The run began with its whole config."""

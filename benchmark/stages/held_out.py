@@ -9,15 +9,18 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
+from rawvid.clip import NoisyClip
 from rawvid.datamodules.frames import spread
 from rawvid.datamodules.pipeline.prepare import centre as middle
 from rawvid.datamodules.pipeline.store import FrameStore
 from rawvid.errors import RawvidError
-from rawvid.models.inference import denoise_windows, padded_indices
-from rawvid.models.module import Denoiser
+from rawvid.models.inference import denoise_clip
+from rawvid.models.padding import padded_indices
+from rawvid.models.predictor import Predictor
 from rawvid.sensor.diagnosis import PAIRS, SIDE, diagnose
 from rawvid.sensor.flow import estimate_motion, full_resolution
 from rawvid.sensor.metrics import decibels
+from rawvid.sensor.noise_curve import NoiseCurve
 from rawvid.sensor.noise_fit import fit_affine
 from rawvid.sensor.warp import warp
 
@@ -36,7 +39,12 @@ def window_without(target: int, centre: int, length: int, reach: int) -> list[in
     return [*reversed(before), centre, *after]
 
 
-def _against_neighbour(model: Denoiser, store: FrameStore, clip: int, centre: int) -> Tensor:
+def _centre_output(model: Predictor, window: Tensor, cfa: str | None, noise: NoiseCurve | None) -> Tensor:
+    centre = len(window) // 2
+    return next(denoise_clip(model, NoisyClip.of(window, cfa, noise), frames=range(centre, centre + 1)))
+
+
+def _against_neighbour(model: Predictor, store: FrameStore, clip: int, centre: int) -> Tensor:
     """The frame before is left out of the input, and the output is warped onto it. Poor flow favours smoothing."""
     info, reach = store.clips[clip], model.net.window // 2
     length, _, height, width = info.shape
@@ -47,22 +55,23 @@ def _against_neighbour(model: Denoiser, store: FrameStore, clip: int, centre: in
     # Without the root, the mask would take the highlights' stronger noise for misalignment.
     roots = (frame.clamp(min=0).sqrt() for frame in (target, frames[reach]))
     motion = full_resolution(estimate_motion(next(roots), next(roots), "dis"))[None, :, :height, :width]
-    warped, inside = warp(denoise_windows(model, frames), motion[:, :2], info.sensor.cfa)
+    warped, inside = warp(_centre_output(model, frames, info.sensor.cfa, None)[None], motion[:, :2], info.sensor.cfa)
     trusted = (inside & (motion[:, 2:] > 0))[0, 0]
     return (warped[0] - target)[:, trusted | ~trusted.any()].square().mean()
 
 
-def _against_retake(model: Denoiser, store: FrameStore, clip: int, centre: int, a: float, b: float) -> Tensor:
+def _against_retake(model: Predictor, store: FrameStore, clip: int, centre: int, a: float, b: float) -> Tensor:
     """Stein's estimate for a second exposure of the same frame: the error on this one, plus the noise let through."""
     reach = model.net.window // 2
     indices = padded_indices(centre - reach, centre + reach + 1, store.clips[clip].shape[0])
     frames = store.read(clip, indices)
-    noisy, (output,) = frames[reach].clone(), denoise_windows(model, frames)
+    cfa, noise = store.clips[clip].sensor.cfa, NoiseCurve.of(a, b)
+    noisy, output = frames[reach].clone(), _centre_output(model, frames, cfa, noise)
     variance = (a * noisy + b) * (noisy != 0)  # a pixel clipped at black would not follow a nudge
     signs = torch.randint(2, noisy.shape, generator=torch.Generator().manual_seed(centre)) * 2 - 1
     step = _NUDGE * variance.mean().clamp(min=1e-12).sqrt()
     frames[[place for place, index in enumerate(indices) if index == centre]] += step * signs
-    slope = (denoise_windows(model, frames)[0] - output) * signs / step
+    slope = (_centre_output(model, frames, cfa, noise) - output) * signs / step
     return ((output - noisy).square() + 2 * variance * slope).mean()
 
 
@@ -83,7 +92,7 @@ class HeldOutScore:
         ), info.sensor.cfa
 
     @torch.no_grad()
-    def __call__(self, model: Denoiser, clip: int) -> float:
+    def __call__(self, model: Predictor, clip: int) -> float:
         """The mean over a few frames: the same for every method, and away from the clip's ends if it allows."""
         length = self.store.clips[clip].shape[0]
         inner = range(3, length - 2) or range(length // 2, length // 2 + 1)

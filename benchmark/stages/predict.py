@@ -1,11 +1,9 @@
-"""Stages that run a finished denoiser over frames: to score it, to picture it, or to keep its output."""
+"""Stages that run a finished denoiser over frames, and keep its output or a crop of it."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import fmean
 from typing import Any
 
 import torch
@@ -13,187 +11,97 @@ from torch import Tensor
 
 from rawvid import runtime
 from rawvid.benchmark.config.protocols import Protocol
-from rawvid.benchmark.stages.held_out import TARGETS, HeldOutScore
 from rawvid.benchmark.stages.train import Train
-from rawvid.datamodules.pipeline.crops import require_same_size
+from rawvid.clip import NoisyClip
+from rawvid.datamodules.pipeline.calibration import NoiseFit
 from rawvid.datamodules.pipeline.prepare import StoreStage, centre
+from rawvid.datamodules.pipeline.prepared import stored_clip
 from rawvid.datamodules.pipeline.store import FrameStore, write_clip
-from rawvid.errors import RawvidError
-from rawvid.files import read_json, write_json
-from rawvid.models.inference import (
-    denoise_clip,
-    denoise_region,
-    flops_per_pixel,
-    padded_indices,
-    predicts_plainly,
-    with_margin,
-)
-from rawvid.models.module import Denoiser
-from rawvid.models.recipe import read_tensors, write_tensors
-from rawvid.sensor.bayer import planes
-from rawvid.sensor.description import Sensor
-from rawvid.sensor.metrics import psnr, ssim
+from rawvid.models.inference import denoise_clip, explain_frame, made_up_clip
+from rawvid.models.predictor import Predictor
+from rawvid.models.tensor_files import read_tensors, write_tensors
 from rawvid.stage import Cost, Stage
 
-_SSIM_WINDOW = 11
+_TIMED_FRAMES = 4
 
 
 @dataclass(frozen=True)
-class Source:
-    """A denoiser that may not exist yet. `sketch` builds one like it, to be timed."""
+class PlannedModel:
+    """A denoiser that may not exist yet."""
 
     identity: Any
-    load: Callable[[], Denoiser]
-    sketch: Callable[[], Denoiser]
+    load: Callable[[], Predictor]
+    untrained: Predictor
+    """One like it, to be asked what it needs and to be timed."""
     training: Train | None = None
 
-    def ready(self) -> Denoiser:
+    def ready(self) -> Predictor:
         return self.load().eval().to(runtime.device())
 
     def seconds_for(self, frames: StoreStage) -> float:
         side = 1024 if torch.cuda.is_available() else 96
-        model, channels = self.sketch().eval().to(runtime.device()), frames.frame_shape[0]
-        outputs = denoise_region(model, torch.rand(model.net.window + 1, channels, side, side), (slice(0, side),) * 2)
-        next(outputs)
+        model = self.untrained.eval().to(runtime.device())
+        clip = made_up_clip((_TIMED_FRAMES, frames.frame_shape[0], side, side), model.cfa)
+        next(denoise_clip(model, clip, frames=range(1)))
         start = time.perf_counter()
-        next(outputs)
-        return (time.perf_counter() - start) * frames.values / (channels * side**2)
+        values = sum(frame.numel() for frame in denoise_clip(model, clip))
+        return (time.perf_counter() - start) * frames.values / values
 
 
-def _outputs(
-    stage: Stage, part: int, model: Denoiser, store: FrameStore, clip: int, protocol: Protocol
-) -> Iterator[Tensor]:
-    store.require_finite()
-    return denoise_clip(
-        model,
-        lambda frames: protocol.adjust_input(store.read(clip, frames)),
-        store.clips[clip].shape,
-        protocol.edges,
-        on_progress=lambda fraction: stage.report(part, fraction),
-    )
+@dataclass(frozen=True)
+class Prediction:
+    """A denoiser on a split's noisy frames: what the stages that score, keep or picture its output share."""
 
+    title: str
+    model: PlannedModel
+    inputs: StoreStage
+    protocol: Protocol
+    noise_fit: NoiseFit | None = None
+    """Of the inputs, for a backbone that asks."""
 
-class Score(Stage):
-    """One part for each sequence, so every frame counts once however many processes share the work."""
+    @property
+    def identity(self) -> Any:
+        return [self.model.identity, self.protocol.inference_identity]
 
-    kind = "score"
+    @property
+    def parents(self) -> list[Stage | None]:
+        return [self.inputs, self.model.training, self.noise_fit]
 
-    def __init__(
-        self,
-        label: str,
-        source: Source,
-        inputs: StoreStage,
-        clean: StoreStage,
-        clips: Sequence[int],
-        protocol: Protocol,
-    ) -> None:
-        settings = [source.identity, protocol, list(clips)]
-        super().__init__(inputs.cache, f"{label}: score", settings, [inputs, clean, source.training], len(clips))
-        self.source, self.inputs, self.clean, self.clips, self.protocol = (source, inputs, clean, clips, protocol)
+    def clip(self, frames: FrameStore, number: int, clean: FrameStore | None = None) -> NoisyClip:
+        clip = stored_clip(frames, number, clean, self.noise_fit)
+        return replace(clip, read=lambda indices: self.protocol.adjust_input(clip.read(indices)))
 
-    @cached_property
-    def _opened(self) -> tuple[Denoiser, FrameStore, FrameStore]:
-        return self.source.ready(), self.inputs.open(), self.clean.open()
-
-    def run(self, part: int) -> None:
-        (model, inputs, clean), clip = self._opened, self.clips[part]
-        clean.require_finite()
-        require_same_size(inputs, clean, clip)
-        info = inputs.clips[clip]
-        if min(info.shape[2:]) < _SSIM_WINDOW * (2 if info.sensor.cfa else 1):
-            raise RawvidError(
-                f"{info.name}: {info.shape[3]}x{info.shape[2]} frames are too small for SSIM. Use larger ones."
-            )
-        scores: dict[str, list[float]] = defaultdict(list)
-        seconds, previous_error, start = 0.0, None, time.perf_counter()
-        for index, output in enumerate(_outputs(self, part, model, inputs, clip, self.protocol)):
-            seconds += time.perf_counter() - start
-            output = self.protocol.adjust_output(output.to(model.device), clean.clips[clip].sensor)
-            truth = clean.read(clip, [index])[0].to(model.device)
-            for name, value in self._measure(output, truth, info.sensor).items():
-                scores[name].append(value.item())
-            error = output - truth
-            if self.protocol.temporal and previous_error is not None:
-                scores["temporal_psnr"].append(psnr(error, previous_error).item())
-            previous_error, start = error, time.perf_counter()
-        means = {name: fmean(values) for name, values in scores.items()}
-        result: dict[str, Any] = {"name": info.name, "frames": info.shape[0], **means}
-        work = {
-            "seconds": seconds,
-            "pixels": info.shape[0] * info.shape[2] * info.shape[3],
-            "hardware": runtime.hardware(),
-        }
-        if part == 0:
-            work["flops_per_pixel"] = flops_per_pixel(model, info.shape[1])
-            used = model.net if predicts_plainly(model.objective) else model
-            work["parameters"] = sum(parameter.numel() for parameter in used.parameters())
-        write_json(self.folder / f"{part}.json", {"scores": result, "work": work})
-
-    def _measure(self, output: Tensor, truth: Tensor, sensor: Sensor) -> dict[str, Tensor]:
-        pair = planes(output, sensor.cfa), planes(truth, sensor.cfa)
-        measures = {"psnr": psnr(output, truth), "ssim": ssim(*pair, self.protocol.ssim)}
-        return measures | ({"ssim_matlab": ssim(*pair, "matlab")} if self.protocol.matlab_ssim else {})
-
-    def result(self) -> list[dict[str, Any]]:
-        return [read_json(self.folder / f"{part}.json") for part in range(self.parts)]
-
-    def estimate(self) -> Cost:
-        return Cost(self.source.seconds_for(self.inputs) * self.parts / self.inputs.parts)
-
-
-class HeldOut(Stage):
-    kind = "held-out"
-
-    def __init__(self, label: str, source: Source, inputs: StoreStage, clips: Sequence[int]) -> None:
-        settings = [source.identity, list(clips)]
-        super().__init__(inputs.cache, f"{label}: held-out score", settings, [inputs, source.training], len(clips))
-        self.source, self.inputs, self.clips = source, inputs, clips
-
-    @cached_property
-    def _opened(self) -> tuple[Denoiser, HeldOutScore]:
-        return self.source.ready(), HeldOutScore(self.inputs.open())
-
-    def run(self, part: int) -> None:
-        (model, score), clip = self._opened, self.clips[part]
-        info = score.store.clips[clip]
-        scores = {"name": info.name, "frames": info.shape[0], "held_out_psnr": score(model, clip)}
-        write_json(self.folder / f"{part}.json", scores)
-
-    def result(self) -> list[dict[str, Any]]:
-        return [read_json(self.folder / f"{part}.json") for part in range(self.parts)]
-
-    def estimate(self) -> Cost:
-        # Two passes, and a window on its own costs about twice a streamed one.
-        return Cost(4 * self.source.seconds_for(self.inputs) * min(1, TARGETS * self.parts / sum(self.inputs.lengths)))
+    def outputs(self, model: Predictor, clip: NoisyClip, on_progress: Callable[[float], None]) -> Iterator[Tensor]:
+        return denoise_clip(model, clip, self.protocol.inference, on_progress=on_progress)
 
 
 class Denoise(StoreStage):
-    """Keeps the output, as the input of a second denoiser or for a submission."""
+    """Keeps the output, as the input of a second denoiser, as a teacher's, or for a submission."""
 
     kind = "denoised"
 
-    def __init__(self, label: str, source: Source, inputs: StoreStage, protocol: Protocol) -> None:
-        super().__init__(
-            inputs.cache, f"{label}: denoise", [source.identity, protocol], [inputs, source.training], inputs.parts
-        )
-        self.source, self.inputs, self.protocol, self.lengths = source, inputs, protocol, inputs.lengths
+    def __init__(self, prediction: Prediction) -> None:
+        inputs = prediction.inputs
+        label = f"{prediction.title}: denoise"
+        super().__init__(inputs.cache, label, prediction.identity, prediction.parents, inputs.parts)
+        self.prediction, self.lengths = prediction, inputs.lengths
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
-        return self.inputs.frame_shape
+        return self.prediction.inputs.frame_shape
 
     @cached_property
-    def _opened(self) -> tuple[Denoiser, FrameStore]:
-        return self.source.ready(), self.inputs.open()
+    def _opened(self) -> tuple[Predictor, FrameStore]:
+        return self.prediction.model.ready(), self.prediction.inputs.open()
 
     def run(self, part: int) -> None:
         model, store = self._opened
-        info = store.clips[part]
-        frames = ((info.name, x.clamp(0, 1).numpy()) for x in _outputs(self, part, model, store, part, self.protocol))
-        write_clip(self.folder, part, info.name, replace(info.sensor, black=0.0, white=1.0), frames)
+        clip, sensor = self.prediction.clip(store, part), replace(store.clips[part].sensor, black=0.0, white=1.0)
+        outputs = self.prediction.outputs(model, clip, lambda fraction: self.report(part, fraction))
+        write_clip(self.folder, part, clip.name, sensor, ((clip.name, x.clamp(0, 1).numpy()) for x in outputs))
 
     def estimate(self) -> Cost:
-        return Cost(self.source.seconds_for(self.inputs), 4 * self.values)
+        return Cost(self.prediction.model.seconds_for(self.prediction.inputs), 4 * self.values)
 
 
 class Preview(Stage):
@@ -202,28 +110,18 @@ class Preview(Stage):
     kind = "preview"
     SIDE = 128
 
-    def __init__(
-        self, label: str, source: Source, inputs: StoreStage, clips: Sequence[int], protocol: Protocol
-    ) -> None:
-        settings = [source.identity, protocol, list(clips), self.SIDE]
-        super().__init__(inputs.cache, f"{label}: crops", settings, [inputs, source.training], len(clips))
-        self.source, self.inputs, self.clips, self.protocol = source, inputs, clips, protocol
+    def __init__(self, prediction: Prediction, clips: Sequence[int]) -> None:
+        settings, label = [prediction.identity, list(clips), self.SIDE], f"{prediction.title}: crops"
+        super().__init__(prediction.inputs.cache, label, settings, prediction.parents, len(clips))
+        self.prediction, self.clips = prediction, clips
 
-    @torch.no_grad()
     def run(self, part: int) -> None:
-        model, store, clip = self.source.ready(), self.inputs.open(), self.clips[part]
-        length, _, height, width = store.clips[clip].shape
-        reach = model.net.window // 2
-        indices = padded_indices(length // 2 - reach, length // 2 + reach + 1, length, self.protocol.edges)
-        frames = self.protocol.adjust_input(store.read(clip, indices))
-        region = centre(height, self.SIDE), centre(width, self.SIDE)
-        seen, within = with_margin(model, frames, region)
-        maps = model.objective.explain(model.net, seen[None].to(model.device))
-        crops = [*denoise_region(model, frames, region), *(x[0, :, within[0], within[1]].cpu() for x in maps.values())]
-        write_tensors(
-            self.folder / f"{part}.pt",
-            {"crop": crops[0].clone(), "maps": dict(zip(maps, (x.clone() for x in crops[1:]), strict=True))},
-        )
+        prediction, settings = self.prediction, self.prediction.protocol.inference
+        model, clip = prediction.model.ready(), prediction.clip(prediction.inputs.open(), self.clips[part])
+        middle, region = clip.shape[0] // 2, (centre(clip.shape[2], self.SIDE), centre(clip.shape[3], self.SIDE))
+        (crop,) = denoise_clip(model, clip, settings, range(middle, middle + 1), region)
+        maps = explain_frame(model, clip, settings, middle, region)
+        write_tensors(self.folder / f"{part}.pt", {"crop": crop.clone(), "maps": maps})
 
     def result(self, part: int) -> tuple[Tensor, dict[str, Tensor]]:
         content = read_tensors(self.folder / f"{part}.pt")

@@ -26,14 +26,15 @@ class BatchBuilder:
     noise_model: Plugin[NoiseModel]
     synthetic: bool = False
     clean: StoreStage | None = None
-    motion: Motion | None = None
+    motions: tuple[Motion, ...] = ()
+    """One for each of the needs' flow offsets."""
     noise_fit: NoiseFit | None = None
     ranges: tuple[Range, Range] | None = None
     """Of the inputs, and of the camera that they should match."""
 
     @property
     def stages(self) -> list[Stage]:
-        stages = (self.inputs, self.clean, self.motion, self.noise_fit, *(self.ranges or ()))
+        stages = (self.inputs, self.clean, *self.motions, self.noise_fit, *(self.ranges or ()))
         return [stage for stage in stages if stage]
 
     @property
@@ -41,43 +42,30 @@ class BatchBuilder:
         noise = self.noise_model.identity if self.noise_fit else None
         return [self.needs, self.window, self.cfa, self.synthetic, noise, [stage.key for stage in self.stages]]
 
-    def windows(self, crop: int, seed: int) -> CropDataset:
-        inputs, clean, motion = (stage.open() if stage else None for stage in (self.inputs, self.clean, self.motion))
-        assert inputs
-        offsets, span = self.needs.frame_offsets(self.window), self.needs.span(self.window)
-        return CropDataset(
-            inputs, clean, motion, offsets, span, self.cfa, crop, seed, self.motion.stride if self.motion else 1
-        )
+    def crops(self, side: int, seed: int) -> CropDataset:
+        clean, motions = self.clean.open() if self.clean else None, [motion.open() for motion in self.motions]
+        stride = self.motions[0].stride if self.motions else 1
+        return CropDataset(self.inputs.open(), self.needs, self.window, self.cfa, side, seed, clean, motions, stride)
 
     def require_finite(self) -> None:
         for stage in filter(None, (self.inputs, self.clean)):
             stage.open().require_finite()
 
     @cached_property
-    def _fitted(self) -> NoiseModel:
-        assert self.noise_fit
-        fit = self.noise_fit.result()
-        return self.noise_model.build(a=fit["a"], b=fit["b"])
+    def _fitted(self) -> NoiseModel | None:
+        fit = self.noise_fit.result() if self.noise_fit else None
+        return self.noise_model.build(a=fit["a"], b=fit["b"]) if fit else None
 
     @cached_property
     def _tone(self) -> tuple[float, float]:
         return match_range(self.ranges[0].result(), self.ranges[1].result()) if self.ranges else (1.0, 0.0)
 
     def assemble(self, samples: dict[str, Any]) -> Batch:
-        """Collated samples of `windows`, already on the device, as a batch."""
-        served: dict[str, Any] = {name: samples[name] for name in ("clean", "flow", "mask") if name in samples}
-        offsets = self.needs.frame_offsets(self.window)
-        batch = Batch(
-            samples["inputs"],
-            offsets,
-            self.cfa,
-            list(map(int, samples["index"])),
-            list(map(int, samples["seed"])),
-            served,
-        )
-        if self.needs.noise_model:
-            served["noise_model"] = self._fitted
-        if not self.synthetic:
+        """Collated samples of `crops`, already on the device, as a batch."""
+        served = self.needs.serve(samples.get("clean"), samples.get("motion"), self._fitted)
+        indices, seeds = (list(map(int, samples[name])) for name in ("index", "seed"))
+        batch = Batch(samples["inputs"], self.needs.frame_offsets(self.window), self.cfa, indices, seeds, served)
+        if not (self.synthetic and self._fitted):
             return batch
         slope, offset = self._tone
         if "clean" in served:

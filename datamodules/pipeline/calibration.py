@@ -19,6 +19,7 @@ from rawvid.files import read_json, write_json
 from rawvid.sensor import noise_fit
 from rawvid.sensor.bayer import pack, planes
 from rawvid.sensor.noise import NoiseModel
+from rawvid.sensor.noise_curve import NoiseCurve
 from rawvid.stage import Cost, Stage
 
 _HISTOGRAM_BINS = 81
@@ -54,6 +55,10 @@ class NoiseFit(Stage):
 
     def result(self) -> dict[str, Any]:
         return read_json(self.folder / "fit.json")
+
+    def curve(self) -> NoiseCurve:
+        fit = self.result()
+        return NoiseCurve.of(fit["a"], fit["b"])
 
 
 class FlatFieldFit(NoiseFit):

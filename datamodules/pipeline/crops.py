@@ -1,13 +1,15 @@
 """The one training dataset: random crops of a few neighbouring frames."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
-from torch.utils.data import Dataset, DistributedSampler
+from torch.utils.data import Dataset
 
+from rawvid.batch import Needs
 from rawvid.datamodules.pipeline.store import FrameStore
 from rawvid.errors import RawvidError
 from rawvid.sensor.bayer import phase
@@ -19,17 +21,18 @@ class CropDataset(Dataset[dict[str, Any]]):
     """Sample i depends on `seed` and i alone. Whatever the flips, every crop has the pattern `cfa`."""
 
     inputs: FrameStore
-    clean: FrameStore | None
-    motion: FrameStore | None
-    offsets: tuple[int, ...]
-    span: tuple[int, int]
+    needs: Needs
+    window: int
     cfa: str | None
     crop: int
     seed: int
+    clean: FrameStore | None = None
+    motions: Sequence[FrameStore] = ()
     stride: int = 1
     """Between the frames that can be a sample's centre."""
 
     def __post_init__(self) -> None:
+        self.offsets, self.span = self.needs.frame_offsets(self.window), self.needs.span(self.window)
         for number, clip in enumerate(self.inputs.clips):
             # A mosaic needs a spare row and column to land on the right phase.
             if min(clip.shape[2:]) < self.crop + bool(self.cfa):
@@ -60,15 +63,14 @@ class CropDataset(Dataset[dict[str, Any]]):
             spans.append(slice(start, start + self.crop))
         sample = {"inputs": self.inputs.read(clip, [frame + offset for offset in self.offsets], *spans)}
         if self.clean:
-            sample["clean"] = self.clean.read(clip, [frame], *spans)[0]
-        if self.motion:
-            motion = self._motion(self.motion, clip, entry, *spans)
-            sample["flow"] = motion[:2] * motion.new_tensor([1 - 2 * flips[1], 1 - 2 * flips[0]]).view(2, 1, 1)
-            sample["mask"] = motion[2:]
+            sample["clean"] = self.clean.read(clip, [frame + offset for offset in self.needs.clean_offsets], *spans)
+        if self.motions:
+            motion = torch.stack([self._motion(store, clip, entry, *spans) for store in self.motions])
+            sample["motion"] = motion * motion.new_tensor([1 - 2 * flips[1], 1 - 2 * flips[0], 1]).view(3, 1, 1)
         axes = [axis for axis, flip in zip((-2, -1), flips, strict=True) if flip]
         sample = {name: x.flip(axes) for name, x in sample.items()}
         # Raw rows and columns differ in their noise, so only pictures are transposed.
-        if info.sensor.channels == 3 and not self.motion and random.integers(2):
+        if info.sensor.channels == 3 and not self.motions and random.integers(2):
             sample = {name: x.mT.contiguous() for name, x in sample.items()}
         return {**sample, "index": index, "seed": int(random.integers(2**62))}
 
@@ -85,23 +87,3 @@ def require_same_size(noisy: FrameStore, other: FrameStore, clip: int) -> None:
             f"{expected.name}: the noisy frames are {expected.shape[3]}x{expected.shape[2]}, but those to compare "
             f"them with are {found.shape[3]}x{found.shape[2]}. Replace the files of the wrong size."
         )
-
-
-class StepSampler(DistributedSampler[int]):
-    """This process's share of each global batch, from the current step on.
-
-    It subclasses DistributedSampler only so that Lightning leaves it alone.
-    """
-
-    def __init__(self, first_step: Callable[[], int], steps: int, batch: int, rank: int, world: int) -> None:
-        if batch % world:
-            raise RawvidError(f"A batch of {batch} cannot be split over {world} processes. Change train.batch.")
-        self.first_step, self.steps, self.batch = first_step, steps, batch
-        self.share = range(rank * batch // world, (rank + 1) * batch // world)
-
-    def __len__(self) -> int:
-        return self.steps * len(self.share)
-
-    def __iter__(self) -> Iterator[int]:
-        first = self.first_step()
-        return (step * self.batch + place for step in range(first, first + self.steps) for place in self.share)

@@ -1,6 +1,5 @@
 """The stage that caches optical flow."""
 
-import math
 import time
 from collections.abc import Sequence
 
@@ -19,23 +18,22 @@ _ALWAYS_AFFORDABLE = 2**28
 
 
 def flow_stride(available: int, read: int) -> int:
+    """Where footage has several times the pixels that training reads, flow for all would outlast the training."""
     return max(1, available // max(read, _ALWAYS_AFFORDABLE))
 
 
 class Motion(StoreStage):
     """Flow and mask at half resolution, for just the frames that can be the centre of a training sample.
 
-    Entry i of a clip belongs to frame i * stride + span[0]. Where the footage has several times the `pixels` that
-    training reads, the stride is that many: flow for every frame would take longer than the training.
+    Entry i of a clip belongs to frame i * stride + span[0].
     """
 
     kind = "flow"
 
     def __init__(
-        self, noisy: StoreStage, name: str, offset: int, span: tuple[int, int], method: FlowMethod, pixels: int | None
+        self, noisy: StoreStage, name: str, offset: int, span: tuple[int, int], method: FlowMethod, stride: int = 1
     ) -> None:
-        centres = [length - sum(span) for length in noisy.lengths]
-        self.stride = flow_stride(sum(centres) * math.prod(noisy.frame_shape[1:]), pixels) if pixels else 1
+        centres, self.stride = [length - sum(span) for length in noisy.lengths], stride
         settings = [offset, span, method, self.stride]
         super().__init__(noisy.cache, f"{name}: {method} flow", settings, [noisy], noisy.parts)
         self.noisy, self.offset, self.span, self.method = noisy, offset, span, method

@@ -12,15 +12,21 @@ import scipy.io
 import tifffile
 import torch
 
-from rawvid.datamodules import crvd
 from rawvid.datamodules.sample.scenes import LEAVES, Size, moving, still
 from rawvid.datamodules.sidd_static import PIXEL_ISO_800
+from rawvid.datamodules.simulation import (
+    CRVD_NOISE,
+    SIDD_NEUTRALS,
+    SIDD_NOISE,
+    expose,
+    expose_crvd,
+    expose_sidd,
+    record_crvd,
+    record_sidd,
+)
 from rawvid.errors import RawvidError
 from rawvid.files import seed_from
-from rawvid.sensor.bayer import mosaic
 from rawvid.sensor.demosaic import malvar
-from rawvid.sensor.noise import PoissonGaussian
-from rawvid.sensor.unprocess import to_camera_colour
 from rawvid.stage import Stage
 
 MARKER = "RAWVID_SAMPLE.txt"
@@ -57,20 +63,6 @@ _SIDD_TESTS = (
     "0204_014_GP_00800_01600_5500_L",
 )
 """SIDD's own two, and four that go on from its last instance and scene: two scenes are too few for a verdict."""
-_SIDD_NOISE = PoissonGaussian(0.001763896586, 1.23990196e-05)
-_SIDD_STEPS = 1023 - 64
-_SIDD_NOISY_PSNR = 37.19
-"""Published: SIDD's noisy raw validation blocks against their ground truth."""
-_SIDD_MEAN = (10 ** (-_SIDD_NOISY_PSNR / 10) - _SIDD_NOISE.b) / _SIDD_NOISE.a
-"""The mean level, 0.10, at which the Pixel's published noise gives that PSNR."""
-_SIDD_STOPS = {"L": -0.5, "N": 0.5}
-CRVD_NOISE = {
-    1600: (3.513262, 11.917691),
-    3200: (6.955588, 38.117816),
-    6400: (13.486051, 130.818508),
-    12800: (26.585953, 484.539790),
-    25600: (52.032536, 1819.818657),
-}
 
 
 @dataclass(frozen=True)
@@ -108,12 +100,6 @@ def write_mat73(path: Path, name: str, array: np.ndarray) -> None:
         file[name] = array.T
 
 
-def _expose(srgb: np.ndarray, cfa: str, neutral: tuple[float, ...], exposure: float) -> torch.Tensor:
-    """A mosaic (H, W) through a pipeline unlike `unprocess`: no tone curve, another camera, other gains."""
-    linear = to_camera_colour(torch.from_numpy(srgb).float().permute(2, 0, 1) ** 2.2, camera=3)
-    return mosaic(linear * torch.tensor(neutral).view(3, 1, 1) * exposure, cfa)[0].clamp(0, 1)
-
-
 def _reds(root: Path, scale: Scale) -> None:
     splits = {
         "train": (SYNTHETIC_PHOTOS, scale.train_size, scale.train_frames),
@@ -129,16 +115,13 @@ def _reds(root: Path, scale: Scale) -> None:
 def write_sidd_instance(root: Path, name: str, srgb: np.ndarray, frames: int) -> None:
     _, generator = _randomness(name)
     number, *_, kelvin, brightness = name.split("_")
-    neutral = (0.48, 1.0, 0.62) if kelvin == "5500" else (0.7, 1.0, 0.42)
-    metered = _expose(srgb, "BGGR", neutral, 1).mean().clamp(min=1e-3).item()
-    clean = _expose(srgb, "BGGR", neutral, _SIDD_MEAN * 2 ** _SIDD_STOPS[brightness] / metered)
+    neutral, clean = SIDD_NEUTRALS[kelvin], expose_sidd(srgb, kelvin, brightness)
 
     def path(kind: str, frame: int) -> Path:
         return root / name / f"{number}_{kind}_RAW/{number}_{kind}_RAW_{frame:03}.MAT"
 
     for frame in range(1, frames + 1):
-        noisy = (_SIDD_NOISE(clean, generator) * _SIDD_STEPS).round().clamp(0, _SIDD_STEPS) / _SIDD_STEPS
-        write_mat73(path("NOISY", frame), "x", noisy.numpy())
+        write_mat73(path("NOISY", frame), "x", record_sidd(clean, generator))
         write_mat73(path("GT", frame), "x", clean.numpy())
         scipy.io.savemat(_new(path("METADATA", frame)), {"metadata": {"AsShotNeutral": neutral}}, appendmat=False)
 
@@ -152,14 +135,11 @@ def _sidd(root: Path, scale: Scale) -> None:
 
 
 def _crvd(root: Path, scale: Scale) -> None:
-    black, span = crvd.SENSOR.black, crvd.SENSOR.white - crvd.SENSOR.black
+    def exposed(photo: str, size: Size, frames: int, speed: float, random: np.random.Generator) -> list[np.ndarray]:
+        return [expose_crvd(x) for x in moving(photo, size, frames, speed, 2, random)]
 
-    def exposed(photo: str, size: Size, frames: int, speed: float, random: np.random.Generator) -> list[torch.Tensor]:
-        return [_expose(x, "GBRG", (0.55, 1, 0.4), 0.45) for x in moving(photo, size, frames, speed, 2, random)]
-
-    def record(name: str, clean: torch.Tensor, iso: int, generator: torch.Generator) -> None:
-        noisy = PoissonGaussian(*CRVD_NOISE[iso])(clean * span, generator) + black
-        tifffile.imwrite(_new(root / "CRVD" / name), noisy.round().clamp(0, black + span).numpy().astype(np.uint16))
+    def record(name: str, clean: np.ndarray, iso: int, generator: torch.Generator) -> None:
+        tifffile.imwrite(_new(root / "CRVD" / name), record_crvd(clean, iso, generator))
 
     for scene, photo in enumerate(CAMERA_PHOTOS, 1):
         random, generator = _randomness("outdoor", scene)
@@ -172,7 +152,7 @@ def _crvd(root: Path, scale: Scale) -> None:
             for iso in CRVD_NOISE:
                 stem = f"scene{scene}/ISO{iso}/frame{index}"
                 truth = _new(root / f"CRVD/indoor_raw_gt/{stem}_clean_and_slightly_denoised.tiff")
-                tifffile.imwrite(truth, (clean * span + black).numpy())
+                tifffile.imwrite(truth, clean)
                 for realisation in range(2 if scene == 1 else 1):
                     record(f"indoor_raw_noisy/{stem}_noisy{realisation}.tiff", clean, iso, generator)
 
@@ -180,8 +160,8 @@ def _crvd(root: Path, scale: Scale) -> None:
 def _srgb_pair(photo: str, size: Size, *name: object) -> tuple[np.ndarray, np.ndarray]:
     """Noisy and clean sRGB (H, W, 3). The noise passes through demosaicing and gamma, as a phone's does."""
     random, generator = _randomness(*name)
-    clean = _expose(cv2.GaussianBlur(still(photo, size, random), (0, 0), 1), "BGGR", (1, 1, 1), 0.125)
-    raws = torch.stack([_SIDD_NOISE(clean, generator), clean])[:, None]
+    clean = expose(cv2.GaussianBlur(still(photo, size, random), (0, 0), 1), "BGGR", (1, 1, 1), 0.125)
+    raws = torch.stack([SIDD_NOISE(clean, generator), clean])[:, None]
     noisy, truth = ((8 * malvar(raws, "BGGR")).clamp(0, 1) ** (1 / 2.2)).permute(0, 2, 3, 1).numpy()
     return noisy, truth
 

@@ -5,24 +5,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rawvid.batch import Batch, Needs
+    from rawvid.benchmark.evaluate import evaluate
     from rawvid.benchmark.run import run
     from rawvid.errors import RawvidError
     from rawvid.losses.objective import Network, Objective
-    from rawvid.models.backbone import Backbone
+    from rawvid.models.backbone import Backbone, ClipBackbone
     from rawvid.models.export import export
+    from rawvid.models.module import Denoiser
     from rawvid.own_footage.denoise import denoise
     from rawvid.own_footage.inspection import inspect
+    from rawvid.sensor.neighbour_flow import Flow
+    from rawvid.sensor.noise_curve import NoiseCurve
     from rawvid.testing import check_objective
 
 __all__ = [
     "Backbone",
     "Batch",
+    "ClipBackbone",
+    "Denoiser",
+    "Flow",
     "Needs",
     "Network",
+    "NoiseCurve",
     "Objective",
     "RawvidError",
     "check_objective",
     "denoise",
+    "evaluate",
     "export",
     "inspect",
     "run",
@@ -31,12 +40,17 @@ __all__ = [
 _HOMES = {
     "Backbone": "models.backbone",
     "Batch": "batch",
+    "ClipBackbone": "models.backbone",
+    "Denoiser": "models.module",
+    "Flow": "sensor.neighbour_flow",
     "Needs": "batch",
     "Network": "losses.objective",
+    "NoiseCurve": "sensor.noise_curve",
     "Objective": "losses.objective",
     "RawvidError": "errors",
     "check_objective": "testing",
     "denoise": "own_footage.denoise",
+    "evaluate": "benchmark.evaluate",
     "export": "models.export",
     "inspect": "own_footage.inspection",
     "run": "benchmark.run",

@@ -15,21 +15,42 @@ from rawvid.sensor.noise import NoiseModel
 class Needs:
     offsets: tuple[int, ...] | None = None
     """Noisy frames, relative to the frame t being denoised. By default the network's own window."""
-    clean: bool = False
-    """The ground truth of frame t."""
+    clean: bool | tuple[int, ...] = False
+    """The ground truth of frame t, or of the frames at these offsets."""
     noise_model: bool = False
     """The noise model fitted to the noisy training frames, or to a simulated camera's flat fields."""
-    flow_from: int | None = None
-    """Optical flow and its mask, on the grid of this offset and pointing into frame t."""
+    flow_from: int | tuple[int, ...] | None = None
+    """Optical flow and its mask, on the grid of this offset, or of each of these, and pointing into frame t."""
     blind_spot: bool = False
     """A network that cannot see the pixel it predicts."""
 
     def frame_offsets(self, window: int) -> tuple[int, ...]:
         return tuple(self.offsets or range(-(window // 2), window // 2 + 1))
 
+    @property
+    def clean_offsets(self) -> tuple[int, ...]:
+        return (0,) if self.clean is True else tuple(self.clean or ())
+
+    @property
+    def flow_offsets(self) -> tuple[int, ...]:
+        return (self.flow_from,) if isinstance(self.flow_from, int) else tuple(self.flow_from or ())
+
+    def serve(self, clean: Tensor | None, motion: Tensor | None, noise_model: NoiseModel | None) -> dict[str, Any]:
+        """What a `Batch` holds beside the noisy frames, from `clean` (B, K, C, H, W) and `motion` (B, K, 3, H, W).
+
+        The axis of offsets is dropped where no tuple asked for it.
+        """
+        served: dict[str, Any] = {"noise_model": noise_model} if self.noise_model else {}
+        if clean is not None:
+            served["clean"] = clean[:, 0] if self.clean is True else clean
+        if motion is not None:
+            motion = motion[:, 0] if isinstance(self.flow_from, int) else motion
+            served["flow"], served["mask"] = motion.split([2, 1], -3)
+        return served
+
     def span(self, window: int) -> tuple[int, int]:
         """How many frames a sample needs before and after t."""
-        used = [0, self.flow_from or 0, *self.frame_offsets(window)]
+        used = [0, *self.clean_offsets, *self.flow_offsets, *self.frame_offsets(window)]
         return -min(used), max(used)
 
 
@@ -55,6 +76,8 @@ class Batch:
     """Each sample's place in the whole training run, whatever the number of processes."""
     seeds: list[int]
     served: dict[str, Any] = field(default_factory=dict)
+    progress: float = 0.0
+    """The share of this training's steps that are done."""
 
     def frames(self, *offsets: int) -> Tensor:
         """The noisy frames at these offsets: (B, len(offsets), C, H, W)."""
@@ -82,7 +105,7 @@ class Batch:
 
     @property
     def clean(self) -> Tensor:
-        """(B, C, H, W)."""
+        """(B, C, H, W), or (B, K, C, H, W) for a tuple of K offsets."""
         return self._declared("clean", "clean=True")
 
     @property
@@ -91,10 +114,10 @@ class Batch:
 
     @property
     def flow(self) -> Tensor:
-        """(B, 2, H, W): x then y, in pixels."""
+        """(B, 2, H, W), or (B, K, 2, H, W) for a tuple of K offsets: x then y, in pixels."""
         return self._declared("flow", "flow_from=...")
 
     @property
     def mask(self) -> Tensor:
-        """(B, 1, H, W): 1 where the flow can be trusted."""
+        """(B, 1, H, W), or (B, K, 1, H, W): 1 where the flow can be trusted."""
         return self._declared("mask", "flow_from=...")

@@ -15,6 +15,7 @@ from rawvid.errors import RawvidError
 from rawvid.exit_codes import exit_code
 
 _OVERRIDES = "Any setting can be changed as KEY=VALUE, such as train.steps=400 or cvf_sid.gamma=[0.5,1]."
+_SETTING = r"(\w[\w-]*)[\w.-]*="
 _FLAG = "set "
 """Marks a flag that is short for the setting named after it."""
 
@@ -27,9 +28,10 @@ def _setting(parser: argparse.ArgumentParser, flag: str, key: str, metavar: str 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", help="smoke, quick (the default) or paper (the default with --data)")
     _setting(parser, "--data", "data", "DIR", "the folder of downloaded datasets; without it, the generated sample")
+    _setting(parser, "--clips", "clips", "DIR", "clean clips, as frame folders or videos, in place of the downloads")
     _setting(parser, "--out", "out", "DIR", "where results go; runs/EXPERIMENT/PROFILE by default")
     _setting(parser, "--cache", "cache", "DIR", "where stages are kept; $RAWVID_CACHE or runs/cache by default")
-    _setting(parser, "--protocol", "protocol", "NAME", "how to score: raw, rvidenet, held_out or srgb")
+    _setting(parser, "--protocol", "protocol", "NAME", "how to score: raw, delivered, rvidenet, held_out or srgb")
     _setting(parser, "--devices", "launch.devices", "N", "GPUs on each node (all by default), or CPU processes")
 
 
@@ -68,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--dry-run", action="store_true", help="show the stages, disk and time; train nothing")
 
     evaluate = command(commands, "evaluate", _evaluate, "score checkpoints or another program's output", _OVERRIDES)
-    evaluate.add_argument("paths", nargs="+", type=Path, metavar="CHECKPOINT|FOLDER")
+    evaluate.add_argument("paths", nargs="+", metavar="CHECKPOINT|FOLDER")
     evaluate.add_argument("--experiment", help="whose test data; by default the checkpoint's own, or table2")
     _add_shared(evaluate)
     _add_plugin(evaluate)
@@ -109,21 +111,14 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _split_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The words for argparse, and KEY=VALUE, --DOTTED.KEY=VALUE or --DOTTED.KEY VALUE as KEY=VALUE."""
-    plain: list[str] = []
-    overrides, remaining = [], iter(words)
+def _without_dashes(words: Sequence[str]) -> list[str]:
+    """--DOTTED.KEY=VALUE and --DOTTED.KEY VALUE become KEY=VALUE, which argparse leaves over."""
+    plain, remaining = [], iter(words)
     for word in remaining:
-        # An output folder may be called iso=800 before it exists.
-        is_place = plain[:1] == ["denoise"] and not re.match(r"(\w+\.[\w.]+|only)=", word)
-        follows_flag = bool(plain) and plain[-1] in ("--data", "--out", "--cache", "--objective", "--plugin", "--only")
         if re.match(r"--[\w-]+\.", word):
-            overrides.append(word[2:] if "=" in word else f"{word[2:]}={next(remaining, '')}")
-        elif re.match(r"\w[\w.-]*=", word) and not (follows_flag or is_place) and not Path(word[:255]).exists():
-            overrides.append(word)
-        else:
-            plain.append(word)
-    return plain, overrides
+            word = word[2:] if "=" in word else f"{word[2:]}={next(remaining, '')}"
+        plain.append(word)
+    return plain
 
 
 def _overrides(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -142,9 +137,16 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
+    from rawvid.benchmark.config.schema import Experiment
     from rawvid.benchmark.evaluate import evaluate
 
-    evaluate(arguments.paths, arguments.experiment, arguments.profile, arguments.plugin, **_overrides(arguments))
+    # Lightning's checkpoints have names such as epoch=0-step=9.ckpt, so only a known key makes a word a setting.
+    keys = {word: re.match(_SETTING, word) for word in arguments.paths}
+    settings = [word for word, key in keys.items() if key and key[1] in (*Experiment.model_fields, "camera")]
+    arguments.overrides, paths = settings + arguments.overrides, [word for word in keys if word not in settings]
+    if not paths:
+        raise RawvidError("There is nothing to score. Give a checkpoint, or a folder of denoised frames.")
+    evaluate(paths, arguments.experiment, arguments.profile, arguments.plugin, **_overrides(arguments))
 
 
 def _with_camera(arguments: argparse.Namespace, action: Callable[[dict[str, Any], dict[str, Any]], Any]) -> Any:
@@ -208,9 +210,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 def _sample(arguments: argparse.Namespace) -> None:
     from rawvid.datamodules.sample.writers import NOTICE, write_whole_sample
-    from rawvid.runtime import prepare_process
 
-    prepare_process()
     write_whole_sample(arguments.folder.expanduser(), arguments.size)
     print(f"Wrote {arguments.folder} ({NOTICE}).")
 
@@ -225,9 +225,10 @@ def _carry_out(arguments: argparse.Namespace) -> None:
     # PyTorch's many objects are never garbage. Searching them, now and at exit, would nearly double the start-up.
     if "torch" not in sys.modules:
         gc.disable()
-        import_module("rawvid.runtime")
+        import_module("rawvid.models.module" if arguments.action in (_run, _evaluate) else "torch")
         gc.freeze()
         gc.enable()
+        import_module("rawvid.runtime").keep_freed_memory()
     arguments.action(arguments)
 
 
@@ -235,8 +236,8 @@ def main(words: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale lacks must not fail a finished run
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = _parser()
-    plain, overrides = _split_overrides(sys.argv[1:] if words is None else words)
-    arguments = parser.parse_args(plain, argparse.Namespace(overrides=overrides))
-    if overrides and not arguments.takes_overrides:
-        parser.error(f"unrecognized arguments: {' '.join(overrides)}")
+    arguments, leftovers = parser.parse_known_args(_without_dashes(sys.argv[1:] if words is None else words))
+    arguments.overrides = [word for word in leftovers if arguments.takes_overrides and re.match(_SETTING, word)]
+    if unknown := [word for word in leftovers if word not in arguments.overrides]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     return exit_code(lambda: _carry_out(arguments))

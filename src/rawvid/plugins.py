@@ -1,12 +1,13 @@
-"""Finding a class by entry point, class path or `file.py:Class`, and building it from settings."""
+"""Finding a class by entry point, class path or `file.py:Class`, or taking it as given, and building it."""
 
+import copy
 import importlib
-import inspect
 import itertools
 import math
 import re
 import sys
 import typing
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -15,11 +16,14 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from rawvid.arguments import arguments_of, as_plain, parameters_of
 from rawvid.errors import RawvidError, reporting_plugin_errors, suggest
 from rawvid.files import digest
+from rawvid.live_hash import describe
 from rawvid.source_hash import source_hash
 
 T = TypeVar("T")
+_FILE_MODULE = "rawvid_plugin_"
 
 
 @cache
@@ -39,7 +43,7 @@ def _import_file(path: Path) -> ModuleType:
         raise RawvidError(f"{path}: no such plugin file. Check the path.")
     path = path.resolve()
     source = path.read_bytes()
-    name = f"rawvid_plugin_{digest([str(path), source])}"
+    name = f"{_FILE_MODULE}{digest([str(path), source])}"
     if name not in sys.modules:
         # As when the file is run as a script, it can import the packages beside it.
         if str(path.parent) not in sys.path:
@@ -75,22 +79,63 @@ def _import_class(name: str, group: str) -> Any:
     return getattr(module, attribute)
 
 
-class Plugin(Generic[T]):
-    """A class and its checked constructor arguments. `settings` is `{"class": name, argument: value, ...}`."""
+def name_of(kind: type, group: str) -> str:
+    """How settings would name this class."""
+    path = f"{kind.__module__}:{kind.__qualname__}"
+    if kind.__module__.startswith(_FILE_MODULE) and kind.__module__ in sys.modules:
+        return f"{sys.modules[kind.__module__].__file__}:{kind.__qualname__}"
+    return next((name for name, point in installed(group).items() if point.value == path), path)
 
-    def __init__(self, settings: str | dict[str, Any], base: type[T], group: str) -> None:
-        self.given = {"class": settings} if isinstance(settings, str) else dict(settings)
-        self.name = str(self.given.pop("class"))
+
+def class_name(name: Any, group: str) -> str:
+    """The bare name of the class that `name` stands for, found without importing it."""
+    if not isinstance(name, str):
+        return (name if isinstance(name, type) else type(name)).__name__
+    return re.split("[.:]", installed(group)[name].value if name in installed(group) else name)[-1]
+
+
+def stored_settings(kind: type, arguments: dict[str, Any], group: str) -> dict[str, Any]:
+    """As plain values, for a checkpoint or a log."""
+    return {"class": name_of(kind, group), **{name: as_plain(value) for name, value in arguments.items()}}
+
+
+def trusted_settings(path: object, settings: dict[str, Any], group: str, plugins: Sequence[Any]) -> dict[str, Any]:
+    """A checkpoint may name classes that are installed or imported already. Others run only if the user names them."""
+    name = settings["class"]
+    if name in installed(group):
+        return settings
+    wanted = class_name(name, group)
+    named = (plugin for plugin in plugins if class_name(plugin, group) == wanted)
+    module = sys.modules.get(name.rpartition(":" if ":" in name else ".")[0])
+    imported = vars(module).get(wanted) if module else None
+    if found := next(named, imported if isinstance(imported, type) else None):
+        return settings | {"class": found}
+    raise RawvidError(
+        f"{path}: needs the code of {name}. If you trust it, add --plugin FILE.py:{wanted}, "
+        f"or in Python plugins=[{wanted}]."
+    )
+
+
+class Plugin(Generic[T]):
+    """A class and its checked constructor arguments.
+
+    `settings` is a name, a class or an instance, or `{"class": any of those, argument: value, ...}`.
+    """
+
+    def __init__(self, settings: Any, base: type[T], group: str) -> None:
+        self.given = dict(settings) if isinstance(settings, dict) else {"class": settings}
         self.base, self.group = base, group
-        with reporting_plugin_errors(f"{self.name} cannot be imported"):
-            found = _import_class(self.name, group)
-        if not (isinstance(found, type) and issubclass(found, base)):
-            raise RawvidError(f"{self.name} must be a subclass of {base.__module__}.{base.__name__}.")
-        self.type: type[T] = found
-        self.source = source_hash(found)
-        # nn.Module's own constructor takes *args and **kwargs, only to refuse them.
-        inherited = found.__init__.__module__.startswith("torch.") if inspect.isfunction(found.__init__) else False
-        self.parameters = {} if inherited else dict(inspect.signature(found).parameters)
+        self._named = found = self.given.pop("class")
+        if isinstance(found, str):
+            with reporting_plugin_errors(f"{found} cannot be imported"):
+                found = _import_class(found, group)
+        self.instance: T | None = found if isinstance(found, base) else None
+        kind = found if self.instance is None else type(found)
+        if not (isinstance(kind, type) and issubclass(kind, base)):
+            raise RawvidError(f"{self._named} must be a subclass of {base.__module__}.{base.__name__}.")
+        self.type: type[T] = kind
+        self.name = self._named if isinstance(self._named, str) else name_of(kind, group)
+        self.source, self.parameters = source_hash(kind), parameters_of(kind)
 
     def takes(self, argument: str) -> bool:
         return argument in self.parameters
@@ -100,8 +145,10 @@ class Plugin(Generic[T]):
             if any(parameter.kind is parameter.VAR_KEYWORD for parameter in self.parameters.values()):
                 return value
             raise RawvidError(f"{self.name} has no argument '{argument}'. {suggest(argument, self.parameters)}")
-        with reporting_plugin_errors(f"The annotations of {self.name} cannot be read"):
+        try:
             hint = typing.get_type_hints(self.type.__init__, include_extras=True).get(argument, Any)
+        except NameError:  # an annotation's type is imported only for type checkers
+            return value
         try:
             adapter = TypeAdapter(tuple[hint], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[valid-type]
             return adapter.validate_python([value])[0]
@@ -111,6 +158,10 @@ class Plugin(Generic[T]):
     @property
     def arguments(self) -> dict[str, Any]:
         return {argument: self._checked(argument, value) for argument, value in self.given.items()}
+
+    def check_arguments(self) -> None:
+        for argument, value in self.given.items():
+            self._checked(argument, value)
 
     def _is_sweep(self, argument: str, value: Any) -> bool:
         """A list stands for several values unless the argument itself is annotated, or defaults, as a sequence."""
@@ -135,17 +186,39 @@ class Plugin(Generic[T]):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"class": self.name, **self.given}
+        return {"class": self._named, **self.given}
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        """`settings` as plain values."""
+        own = {} if self.instance is None else arguments_of(self.instance)
+        return stored_settings(self.type, own | self.given, self.group) | {"class": self.name}
 
     @property
     def identity(self) -> Any:
         """What decides behaviour: not how the class was named, nor arguments left at their defaults."""
-        defaults = {name: parameter.default for name, parameter in self.parameters.items()}
-        changed = {name: value for name, value in self.arguments.items() if value != defaults.get(name, ...)}
-        return [self.type.__qualname__, self.source, changed]
+        given = {name: describe(value) for name, value in self.arguments.items()}
+        if self.instance is not None:
+            return [self.type.__qualname__, self.source, given, digest(describe(vars(self.instance)))]
+        defaults = {name: describe(parameter.default) for name, parameter in self.parameters.items()}
+        return [self.type.__qualname__, self.source, {name: x for name, x in given.items() if x != defaults.get(name)}]
 
     def build(self, **supplied: Any) -> T:
-        """An instance, from the settings and those of `supplied` that the constructor takes."""
+        """A new object, from the settings and those of `supplied` that the constructor takes."""
         arguments = self.arguments | {name: value for name, value in supplied.items() if self.takes(name)}
         with reporting_plugin_errors(f"{self.name} cannot be built"):
-            return self.type(**arguments)
+            return self.type(**arguments) if self.instance is None else _copied(self.instance, arguments)
+
+
+def _copied(instance: Any, changes: dict[str, Any]) -> Any:
+    """With its weights and attributes. It is constructed anew only if `changes` alter its arguments."""
+    own = arguments_of(instance)
+    if describe(own | changes) == describe(own):
+        return copy.deepcopy(instance)
+    unchanged, rebuilt = (type(instance)(**copy.deepcopy(arguments)) for arguments in (own, own | changes))
+    for name, value in vars(instance).items():
+        if not name.startswith("_") and describe(value) != describe(vars(unchanged).get(name)):
+            setattr(rebuilt, name, copy.deepcopy(value))
+    if hasattr(instance, "state_dict"):
+        rebuilt.load_state_dict(instance.state_dict(), strict=False)
+    return rebuilt

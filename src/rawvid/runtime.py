@@ -5,14 +5,19 @@ import ctypes
 import logging
 import os
 import platform
+import sys
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from typing import Any, Literal
 
 import torch
 import torch.distributed as dist
+
+from rawvid import interruption
 
 Precision = Literal["auto", "bf16-mixed", "16-mixed", "32"]
 _HALF_TYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
@@ -64,24 +69,62 @@ def patient_group() -> Any:
     return dist.new_group(backend="gloo", timeout=timedelta(days=7))
 
 
-def quieten() -> None:
-    for name in ("lightning", "lightning.pytorch", "lightning.fabric", "tifffile", "imagecodecs"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    warnings.filterwarnings("ignore", module=r"lightning\..*")
-    warnings.filterwarnings(
-        "ignore", message=r".*(find_unused_parameters|Grad strides do not match|lr_scheduler\.step)"
-    )
+@contextmanager
+def _silencing(*loggers: str) -> Iterator[None]:
+    levels = {logger: logger.level for logger in map(logging.getLogger, loggers)}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
-def prepare_process() -> None:
-    quieten()
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Enter this after importing Lightning, which sets its own log levels."""
+    with _silencing("lightning", "lightning.pytorch", "lightning.fabric"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"lightning\..*")
+        warnings.filterwarnings("ignore", r".*(find_unused_parameters|Grad strides do not match|lr_scheduler\.step)")
+        yield
+
+
+@contextmanager
+def session() -> Iterator[None]:
+    """Around each public call. The caller gets its signals, logging, warnings, TF32 and random state back."""
+    allow_tf32 = torch.backends.cudnn.allow_tf32
     # fp32 means fp32: TF32's ten bits show in 50 dB scores.
     torch.backends.cudnn.allow_tf32 = False
+    try:
+        with (
+            interruption.handling(),
+            _silencing("tifffile", "imagecodecs"),
+            warnings.catch_warnings(),
+            torch.random.fork_rng([]),
+        ):
+            yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = allow_tf32
+
+
+def keep_freed_memory() -> None:
+    """Otherwise glibc hands activations back to the kernel, and the next layer faults them in again.
+
+    This cannot be undone, so it is for rawvid's own processes only.
+    """
     if platform.libc_ver()[0] == "glibc":
-        # Otherwise glibc hands each activation back to the kernel, and the next layer faults it in again.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**28)
+
+
+def child_environment() -> dict[str, str]:
+    """For a Python process that must import whatever this one can."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(folder) for folder in sys.path)}  # noqa: PTH100
+
+
+def join_other_ranks() -> None:
     if world_size() > 1 and not dist.is_initialized():
         if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))

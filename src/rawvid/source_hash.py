@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rawvid.files import digest
+from rawvid.live_hash import describe, is_live
 
-_LIBRARIES = {"torch", "lightning", "rawvid", *sys.stdlib_module_names}
+_LIBRARIES = {"torch", "torchmetrics", "lightning", "rawvid", *sys.stdlib_module_names}
 
 
 def _imported_files(file: Path, root: Path) -> Iterator[Path]:
@@ -32,12 +33,13 @@ def _imported_files(file: Path, root: Path) -> Iterator[Path]:
 def source_hash(plugin: type) -> str:
     """Covers the files of the class and its bases, and whatever they import from the folder they sit in.
 
+    A class from a notebook or a script counts by its compiled code instead.
     rawvid's own classes count by `CACHE_VERSION` instead, so that an upgrade keeps finished training.
     """
     sources: dict[Path, bytes] = {}
     for base in plugin.__mro__:
         location = getattr(sys.modules.get(base.__module__), "__file__", None)
-        if base.__module__.split(".")[0] in _LIBRARIES or not location:
+        if base.__module__.split(".")[0] in _LIBRARIES or not location or is_live(base):
             continue
         file = Path(location)
         root = file.parents[base.__module__.count(".") + (file.name == "__init__.py")]
@@ -46,4 +48,4 @@ def source_hash(plugin: type) -> str:
             if (current := queue.pop()) not in sources:
                 sources[current] = current.read_bytes()
                 queue.extend(_imported_files(current, root))
-    return digest(sorted(sources.values()))
+    return digest([sorted(sources.values()), describe(plugin) if is_live(plugin) else None])

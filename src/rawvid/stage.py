@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from rawvid import interruption
 from rawvid.files import digest, write, write_json
 
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 """Raise this whenever the same settings would give a stage different content."""
 CACHE_TAG = "CACHEDIR.TAG"
 
@@ -86,7 +86,7 @@ class Stage(ABC):
                 total += float(note.read_text())
         return min(total / self.parts, 0.999)
 
-    def work(self, on_claim: Callable[[], Any] = bool) -> bool:
+    def work(self, on_claim: Callable[[], Any] | None = None) -> bool:
         """Run each part that nobody else holds, calling `on_claim` first. Returns whether any was run."""
         (self.folder / "parts").mkdir(parents=True, exist_ok=True)
         if not (self.cache / CACHE_TAG).exists():
@@ -98,7 +98,7 @@ class Stage(ABC):
                 write_json(self.folder / "done.json", {"label": self.label, "parents": parents})
         return any(worked)
 
-    def _attempt(self, part: int, on_claim: Callable[[], Any]) -> bool:
+    def _attempt(self, part: int, on_claim: Callable[[], Any] | None) -> bool:
         marker, lock = self._note(part, "done"), FileLock(self._note(part, "lock"))
         if marker.exists():
             return False
@@ -110,7 +110,8 @@ class Stage(ABC):
             if marker.exists():
                 return False
             interruption.check()
-            on_claim()
+            if on_claim:
+                on_claim()
             self.run(part)
             write(marker, "")
             self._note(part, "progress").unlink(missing_ok=True)
@@ -138,7 +139,7 @@ def ancestry(goals: Iterable[Stage], skip_done: bool = False) -> list[Stage]:
     return list(found.values())
 
 
-def complete(stages: Sequence[Stage], on_claim: Callable[[], Any] = bool) -> None:
+def complete(stages: Sequence[Stage], on_claim: Callable[[], Any] | None = None) -> None:
     """Work on the first ready stage until all are done, waiting where another process holds the rest."""
     while todo := [stage for stage in stages if not stage.done]:
         ready = (stage for stage in todo if all(parent.done for parent in stage.parents))

@@ -13,7 +13,7 @@ import rawvid
 from rawvid.benchmark.config.loading import built_in
 from rawvid.benchmark.evaluate import evaluate
 from rawvid.cli import main
-from rawvid.models.recipe import load
+from rawvid.models.checkpoints import load
 
 RAW_METHODS = ["noisy", "temporal_mean", "gold", "noise_ablation", "supervised", "supervised_blind", "mf2f"]
 

@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 import scipy.stats
 import torch
+from helpers import denoised
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,10 +17,10 @@ from rawvid import Backbone, Needs
 from rawvid.losses.centre_blind import CentreBlind
 from rawvid.losses.posterior import Posterior
 from rawvid.losses.recorruption import Recorruption, unclip
-from rawvid.models.inference import denoise_clip, padded_indices
+from rawvid.models.checkpoints import load
 from rawvid.models.module import Denoiser
+from rawvid.models.padding import padded_indices
 from rawvid.models.preflight import made_up_batch
-from rawvid.models.recipe import load
 from rawvid.models.udvd import UDVD
 from rawvid.sensor.noise import HeteroscedasticGaussian
 
@@ -90,7 +91,7 @@ def test_refined_tiles_equal_whole_frames():
     model, clip = as_if_trained(Posterior(other_frames=True)).double(), torch.rand(2, 1, 13, 301, dtype=torch.float64)
     with torch.no_grad():
         whole = torch.cat([model(clip[None, padded_indices(t - 2, t + 3, 2)]) for t in range(2)])
-    streamed = torch.stack(list(denoise_clip(model, lambda frames: clip[frames], clip.shape, tile=75)))
+    streamed = denoised(model, clip, tile=75)
     torch.testing.assert_close(streamed, whole.float(), atol=1e-5, rtol=1e-5)
 
 

@@ -190,7 +190,7 @@ def test_a_full_disk_and_a_damaged_checkpoint_lose_one_interval(sample, undistur
     assert main(arguments(sample, "out", LONGER)) == 1
     write_bytes(saves[0].with_name("resume.ckpt"), b"half a checkpoint")
     assert main(arguments(sample, "out", LONGER)) == 0
-    assert len(saves) == 3 * 19 + 2
+    assert len(saves) == 3 * 15 + 2  # no step that validates saves, and the two lost ones are done again
     assert_same_weights("out", undisturbed(LONGER))
 
 
@@ -214,7 +214,13 @@ def test_slurm_jobs_survive_a_requeue_and_a_time_warning(sample, undisturbed, dd
     words = ["--only", "gold", "train.pretrain_steps=200", "train.steps=200", "launch.checkpoint_seconds=0", *ddp]
     process = start([*RAWVID, *arguments(sample, "out", words), "--slurm", "slurm.gpus=false", "slurm.cpus=1"])
     for done, interrupt in enumerate((["scontrol", "requeue"], ["scancel", "--signal=USR2"])):
-        wait_for(lambda n=done: len([*Path("out-cache").glob("train-*/log.csv")]) > n, process)
+        wait_for(
+            lambda n=done: (
+                len([*Path("out-cache").glob("train-*/parts/*.lock")]) > n
+                and [*Path("out-cache").glob("train-*/resume.ckpt")]
+            ),
+            process,
+        )
         running = finish(["squeue", "--me", "--noheader", "--states=RUNNING", "--format=%i %j"]).stdout
         (job,) = (line.split()[0] for line in running.splitlines() if line.endswith("-train"))
         finish([*interrupt, job])

@@ -58,9 +58,11 @@ def test_without_a_login_everything_is_kept_offline_by_the_first_rank(command):
     assert {pretraining["run"].run_id, gold["run"].run_id} == trained("runs/cache").keys()
     config = {item.key: json.loads(item.value_json) for item in gold["run"].config.update}
     assert (config["steps"], config["objective"]) == (3, {"class": "supervised"})
-    assert [row["step"] for row in gold["history"]] == [0, 1, 2, 3]
+    assert sorted({row["trainer/global_step"] for row in gold["history"]}) == [0, 1, 2]
     *_, psnr, loss = Path("out/logs/exp2-gold-seed0.csv").read_text().strip().split(",")
-    assert (gold["history"][-1]["val/psnr"], gold["history"][-1]["loss/l2"]) == (float(psnr), float(loss))
+    assert (gold["history"][-1]["val/psnr"], gold["history"][-2]["loss/l2"]) == pytest.approx(
+        (float(psnr), float(loss))
+    )
     assert [(x.type, x.manifest.contents[0].path) for x in gold["artifacts"]] == [("model", "model.ckpt")]
     assert any(name.startswith("exp2-crops-test-0") for name in summary["files"])
     (table,) = Path("out/wandb").glob("offline-run-*/files/media/table/table_*.json")

@@ -15,6 +15,7 @@ from rawvid.datamodules.crvd import CRVD
 from rawvid.datamodules.dnd import DND
 from rawvid.datamodules.footage import Storage
 from rawvid.datamodules.images import ImageFolder
+from rawvid.datamodules.pipeline.prepared import PreparedFootage
 from rawvid.datamodules.reds import REDSUnprocessed
 from rawvid.datamodules.sample import writers as generated
 from rawvid.datamodules.sidd_srgb import SIDDBlocks, SIDDSrgb
@@ -62,9 +63,9 @@ def test_every_layout_gives_the_same_frames(sample, cache, tmp_path, storage, re
         shutil.copy(path, moved)
         moved.with_name(f"._{moved.name}").write_text("a resource fork")
         moved.with_name(".DS_Store").touch()
-    expected = contents(reader(sample, storage=Storage(cache)))
+    expected = contents(PreparedFootage(reader(sample), Storage(cache)))
     assert expected
-    assert contents(reader(tmp_path / "my data", storage=storage)) == expected
+    assert contents(PreparedFootage(reader(tmp_path / "my data"), storage)) == expected
 
 
 def test_reds_takes_one_frame_in_three_at_120_fps_and_all_at_24(tmp_path):
@@ -72,13 +73,15 @@ def test_reds_takes_one_frame_in_three_at_120_fps_and_all_at_24(tmp_path):
         (folder := tmp_path / f"train/train_{kind}/000").mkdir(parents=True)
         for frame in range(count):
             (folder / f"{frame:08}.png").touch()
-    fast, slow = (REDSUnprocessed(tmp_path, fps=fps).clips("train")[0].clean.files for fps in (None, 24))
+    fast, slow = (
+        PreparedFootage(REDSUnprocessed(tmp_path, fps=fps)).clips("train")[0].clean.files for fps in (None, 24)
+    )
     assert [int(path.stem) for path in fast] == list(range(0, 498, 3))
     assert len(slow) == 100
 
 
 def test_sidd_splits_by_scene_and_undoes_matlabs_transpose(sample, storage):
-    sidd = SIDDStatic(sample, storage=storage)
+    sidd = PreparedFootage(SIDDStatic(sample), storage)
     train, val, test = ([clip.name.split("_")[1] for clip in sidd.clips(split)] for split in ("train", "val", "test"))
     assert (len(train), len(val), len(set(test))) == (6, 1, 6)
     assert not set(train + val) & set(test)
@@ -101,7 +104,7 @@ def test_crvd_reads_frames_in_numeric_order_and_any_ground_truth_type(tmp_path, 
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         value = 240 + int(re.findall(r"frame(\d+)", name)[0]) + 100 * ("slightly" in name)
         tifffile.imwrite(name, np.full((8, 8), value, dtype if "clean" in name else np.uint16))
-    crvd = CRVD(tmp_path, storage=storage)
+    crvd = PreparedFootage(CRVD(tmp_path), storage)
     for split, stream, expected in (("train", "noisy", range(12)), ("test", "clean", range(101, 108))):
         values = stored(crvd, split, stream).read(0, range(len(expected)))[:, 0, 0, 0]
         np.testing.assert_allclose(values * 3855, expected, atol=1e-3)
@@ -122,7 +125,7 @@ def test_a_missing_frame_is_named(copy_of, reader, folder, victim, number):
     (path,) = (copy_of(folder) / folder).glob(victim)
     path.unlink()
     with pytest.raises(RawvidError, match=f"{path.parent}: frame {number} is missing"):
-        reader("data").clips("test")
+        PreparedFootage(reader("data")).clips("test")
 
 
 def test_a_partial_download_neither_hides_a_whole_one_nor_moves_the_split(copy_of):
@@ -130,7 +133,7 @@ def test_a_partial_download_neither_hides_a_whole_one_nor_moves_the_split(copy_o
     shutil.copytree(data / "REDS/train/train_orig", data / "REDS/train_sharp")
     for sequence in sorted(data.glob("REDS/*/*_orig/*"))[1:]:
         shutil.rmtree(sequence)
-    assert len(REDSUnprocessed(data).clips("train")) == 7
+    assert len(PreparedFootage(REDSUnprocessed(data)).clips("train")) == 7
     whole = {split: {clip.name for clip in clips} for split, clips in SIDDStatic(data).found.items()}
     for instance in sorted(data.glob("SIDD/*"), reverse=True):
         shutil.rmtree(instance)
@@ -138,7 +141,9 @@ def test_a_partial_download_neither_hides_a_whole_one_nor_moves_the_split(copy_o
 
 
 def test_sidd_ground_truth_is_the_middle_frames_or_each_frames_own(sample):
-    middle, each = (SIDDStatic(sample, ground_truth=truth).clips("train")[0] for truth in ("middle", "per_frame"))
+    middle, each = (
+        PreparedFootage(SIDDStatic(sample, ground_truth=truth)).clips("train")[0] for truth in ("middle", "per_frame")
+    )
     assert [file.stem for file in middle.clean.files] == ["0019_GT_RAW_005"]
     assert [file.stem for file in each.clean.files] == [f"0019_GT_RAW_00{frame}" for frame in range(1, 10)]
 
@@ -154,8 +159,8 @@ def test_no_test_photograph_is_trained_on():
 
 
 def test_the_sidd_submission_round_trips(sample, storage, tmp_path):
-    blocks = SIDDBlocks(sample, "benchmark", storage)
-    blocks.write_submission(stored(blocks, "test", "noisy"), tmp_path)
+    blocks = PreparedFootage(SIDDBlocks(sample, "benchmark"), storage)
+    blocks.reader.submission(stored(blocks, "test", "noisy"), tmp_path)
     expected = scipy.io.loadmat(sample / "SIDD_Blocks/BenchmarkNoisyBlocksSrgb.mat")["BenchmarkNoisyBlocksSrgb"]
     rows = list(csv.DictReader((tmp_path / "SubmitSrgb.csv").read_text().splitlines()))
     assert [int(row["ID"]) for row in rows] == list(range(expected.shape[0] * expected.shape[1]))
@@ -163,8 +168,8 @@ def test_the_sidd_submission_round_trips(sample, storage, tmp_path):
 
 
 def test_the_dnd_submission_round_trips(sample, storage, tmp_path):
-    dnd = DND(sample, storage)
-    dnd.write_submission(stored(dnd, "test", "noisy"), tmp_path)
+    dnd = PreparedFootage(DND(sample), storage)
+    dnd.reader.submission(stored(dnd, "test", "noisy"), tmp_path)
     with h5py.File(sample / "dnd_2017/images_srgb/0002.mat") as file:
         picture = file["InoisySRGB"][()].T
     written = scipy.io.loadmat(tmp_path / "0002.mat")
@@ -178,6 +183,6 @@ def test_pictures_pair_with_their_ground_truth_and_round_trip(tmp_path, storage)
     (tmp_path / "in").mkdir()
     for name, picture in zip(("NOISY_1.png", "gt_1.PNG"), pictures, strict=True):
         cv2.imwrite(f"in/{name}", picture)
-    folder = ImageFolder("in", storage)
-    folder.write_submission(stored(folder, "test", "clean"), tmp_path)
+    folder = PreparedFootage(ImageFolder("in"), storage)
+    folder.reader.submission(stored(folder, "test", "clean"), tmp_path)
     np.testing.assert_array_equal(cv2.imread("NOISY_1.png"), pictures[1])

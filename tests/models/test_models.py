@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
 import torch
+from helpers import denoised
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perf.plain_udvd import PlainUDVD
 from rawvid import Objective
-from rawvid.models import inference
 from rawvid.models.authors import from_authors
 from rawvid.models.dncnn import DnCNN
-from rawvid.models.inference import denoise_clip, flops_per_pixel, padded_indices
+from rawvid.models.inference import flops_per_pixel
 from rawvid.models.module import Denoiser
 from rawvid.models.muon import Muon
+from rawvid.models.padding import padded_indices
 from rawvid.models.udvd import UDVD
 
 
@@ -76,14 +77,13 @@ class Doubling(Objective):
         (lambda: DnCNN(3, 8, 4), Objective, (2, 3, 33, 47), 13),
     ],
 )
-def test_streamed_tiles_equal_whole_frames(build, objective, shape, tile, monkeypatch):
+def test_streamed_tiles_equal_whole_frames(build, objective, shape, tile):
     model, clip = Denoiser(build(), objective()), torch.rand(shape)
-    monkeypatch.setattr(inference, "_CHUNK_VALUES", 3 * clip[0].numel())
     reach = model.net.window // 2
     padded = torch.from_numpy(np.pad(clip, [(reach, reach), (0, 0), (0, 0), (0, 0)], "reflect"))
     with torch.no_grad():
         whole = torch.cat([model(padded[None, t : t + model.net.window]) for t in range(len(clip))])
-    streamed = torch.stack(list(denoise_clip(model, lambda frames: clip[frames], shape, tile=tile)))
+    streamed = denoised(model, clip, tile=tile, chunk=3)
     torch.testing.assert_close(streamed, whole, atol=1e-5, rtol=1e-5)
 
 

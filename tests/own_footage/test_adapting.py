@@ -8,7 +8,7 @@ import scipy.ndimage
 import scipy.stats
 import torch
 from footage import CAMERA, FLAGS, gain, read, record, save, scene
-from helpers import read_results
+from helpers import denoised, read_results
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -17,11 +17,11 @@ from rawvid import Backbone, Objective
 from rawvid.benchmark.stages.held_out import HeldOutScore, window_without
 from rawvid.cli import main
 from rawvid.datamodules.folder import Folder
+from rawvid.datamodules.pipeline.prepared import PreparedFootage
 from rawvid.datamodules.pipeline.store import FrameStore, write_clip
 from rawvid.models.baselines import Identity
-from rawvid.models.inference import denoise_windows
+from rawvid.models.checkpoints import STARTER, load
 from rawvid.models.module import Denoiser
-from rawvid.models.recipe import STARTER, load
 from rawvid.sensor.align import align
 from rawvid.sensor.description import Sensor
 from rawvid.sensor.metrics import psnr
@@ -57,9 +57,7 @@ def test_the_held_out_score_ranks_as_true_psnr_does(tmp_path, row_noise):
     write_clip(tmp_path, 0, "clip", sensor, enumerate(noisy[:, None]))
     store, truth = FrameStore(tmp_path, 1), torch.from_numpy(sensor.normalise(clean[2:-2, None]))
     models = [Denoiser(net, Objective()) for net in (Identity(), Partly(0.3), Partly(0.6), Partly(1), Partly(3))]
-    true = [
-        psnr(denoise_windows(m, store.read(0, range(8)))[2 - m.net.window // 2 :][:4], truth).mean() for m in models
-    ]
+    true = [psnr(denoised(m, store.read(0, range(8)), "RGGB")[2:-2], truth).mean() for m in models]
     score = HeldOutScore(store)
     assert (score.curve is None) == bool(row_noise)
     assert scipy.stats.kendalltau(true, [score(model, 0) for model in models])[0] == pytest.approx(1)
@@ -76,11 +74,10 @@ def test_alignment_undoes_an_odd_pan(cfa):
 
 def test_the_splits_share_no_row_and_keep_the_pattern(storage):
     frames = np.broadcast_to(np.arange(101, dtype=np.uint16)[:, None] + 100, (2, 101, 40))
-    folder = Folder(save(frames), **CAMERA, storage=storage)
-    folder.pattern = "BGGR"
+    folder = PreparedFootage(Folder(save(frames), **CAMERA), storage)
     rows = {split: [clip.noisy.decode(0)[0, :, 0] - 100 for clip in folder.clips(split)] for split in ("train", "test")}
-    assert sorted(np.concatenate(rows["train"] + rows["test"])) == list(range(1, 101))
-    assert all(band[0] % 2 for band in rows["train"] + rows["test"])  # GRBG's second row starts BG
+    assert sorted(np.concatenate(rows["train"] + rows["test"])) == list(range(100))
+    assert not any(band[0] % 2 for band in rows["train"] + rows["test"])
 
 
 def test_adapting_learns_noise_that_the_starter_weights_never_saw():

@@ -29,7 +29,7 @@ import rawvid
 from rawvid import RawvidError
 from rawvid.cli import main
 from rawvid.datamodules.formats.camera_raw import CameraRaw
-from rawvid.models.recipe import STARTER, load
+from rawvid.models.checkpoints import STARTER, load
 from rawvid.own_footage import restoring
 
 

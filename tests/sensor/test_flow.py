@@ -42,7 +42,7 @@ def test_each_part_of_the_mask_finds_its_fault_and_nothing_else():
 
 @pytest.mark.parametrize("method", ["tvl1", "dis"])
 def test_warping_beats_no_warping_on_real_frames_under_low_light_noise(real_data, method):
-    for clip in REDSUnprocessed(real_data / "reds", "poisson_tukey").clips("train"):
+    for clip in REDSUnprocessed(real_data / "reds", "poisson_tukey").found["train"]:
         noisy, clean = (
             torch.from_numpy(frames.sensor.normalise(np.stack([frames.decode(0), frames.decode(1)])))
             for frames in (clip.noisy, clip.clean)

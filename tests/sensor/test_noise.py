@@ -6,6 +6,7 @@ import scipy.stats
 import torch
 
 from rawvid.datamodules.pipeline.calibration import PonomarenkoFit
+from rawvid.datamodules.pipeline.prepared import PreparedFootage
 from rawvid.datamodules.reds import REDSUnprocessed
 from rawvid.sensor.noise import HeteroscedasticGaussian, PoissonGaussian, PoissonTukey
 from rawvid.sensor.noise_fit import fit_affine, flat_fields, ponomarenko, unclipped
@@ -62,7 +63,7 @@ def test_ponomarenko_is_not_misled_by_clipping():
 
 @pytest.mark.parametrize(("a", "b"), [(1.76e-3, 1.24e-5), (6.9e-3, 3.3e-5)])
 def test_ponomarenko_recovers_a_on_real_frames(real_data, storage, a, b):
-    reds = REDSUnprocessed(real_data / "reds", {"class": "poisson_gaussian", "a": a, "b": b}, storage=storage)
+    reds = PreparedFootage(REDSUnprocessed(real_data / "reds", {"class": "poisson_gaussian", "a": a, "b": b}), storage)
     fit = PonomarenkoFit(reds.store("train", "noisy"), "REDS")
     complete(pending([fit]))
     print(fit.result()["a"] / a)

@@ -2,7 +2,6 @@
 
 import math
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -13,61 +12,66 @@ from rawvid.benchmark.config.schema import Experiment
 from rawvid.benchmark.config.sweeps import chosen_columns
 from rawvid.benchmark.launch.progress import showing_progress
 from rawvid.benchmark.stages.held_out import HeldOutScore
-from rawvid.benchmark.stages.train import Train, Weights, serve
+from rawvid.benchmark.stages.train import Schedule, Train
 from rawvid.datamodules.folder import FEWEST_ROWS, Folder
 from rawvid.datamodules.footage import Storage
+from rawvid.datamodules.module import FootageDataModule
+from rawvid.datamodules.pipeline.prepared import PreparedFootage
 from rawvid.datamodules.recordings import Recording
 from rawvid.files import read_json, write, write_json
+from rawvid.models.backbone import Backbone
+from rawvid.models.predictor import Predictor
 from rawvid.models.recipe import Recipe
 from rawvid.own_footage.inspection import examine
 from rawvid.own_footage.restoring import ClipDenoiser
+from rawvid.plugins import Plugin
 from rawvid.stage import complete, pending
 
 _MOST_PASSES, _FEWEST_STEPS = 10, 50
 """After more passes over a short clip, the network starts to learn that clip's own noise."""
 
 
-def _choose(experiment: Experiment, start: Recipe, recordings: list[Recording]) -> tuple[str, Recipe, int]:
-    """The first method that the noise allows, with the frames in a row that it needs.
+def _choose(experiment: Experiment, start: Predictor, recordings: list[Recording]) -> tuple[str, Recipe]:
+    """The first method that the noise allows.
 
     Else the last: texture can pass for a fault of the noise, and the held-out score has the last word.
     """
     ruled_out = examine(recordings)["ruled_out"]
     columns = [(column.name, column.objective) for column in chosen_columns(experiment) if column.objective]
     name, objective = next((column for column in columns if column[1].name not in ruled_out), columns[-1])
-    model = (recipe := replace(start, objective=objective)).build()
-    return name, recipe, sum(model.objective.needs.span(model.net.window)) + 1
+    channels, cfa = start.channels or recordings[0].shape[1], start.pattern_for(recordings[0].frames.sensor.cfa)
+    return name, Recipe(Plugin(start.net, Backbone, "backbones"), objective, channels, start.net.blind, cfa)
 
 
-def _affordable_steps(footage: Folder, frames: int, pixels_a_step: int) -> int:
+def _affordable_steps(footage: PreparedFootage, frames: int, pixels_a_step: int) -> int:
     stored = footage.store("train", "noisy")
     pixels = sum(length - frames + 1 for length in stored.lengths) * math.prod(stored.frame_shape[1:])
     return max(_FEWEST_STEPS, _MOST_PASSES * pixels // pixels_a_step)
 
 
 def _fine_tune(
-    experiment: Experiment, start: ClipDenoiser, recordings: list[Recording], limit_steps: bool
+    experiment: Experiment, start: Predictor, recordings: list[Recording], limit_steps: bool
 ) -> dict[str, Any]:
-    name, recipe, frames = _choose(experiment, start.recipe, recordings)
+    name, recipe = _choose(experiment, start, recordings)
+    model, train = recipe.build(), experiment.train
+    frames = sum(model.needs.span(model.net.window)) + 1
     recordings = [r for r in recordings if r.shape[0] >= frames and min(r.size) >= FEWEST_ROWS]
     if not recordings:
         needed = f"{frames} frames in a row, of {FEWEST_ROWS}x{FEWEST_ROWS} or more"
         return {"adapted": False, "note": f"Not adapted: this noise calls for {name}, which needs {needed}."}
-    footage = Folder(
-        recordings[0].frames.files[0].parent, storage=Storage(experiment.cache, **experiment.subset.model_dump())
-    )
-    footage.recordings = recordings
-    footage.pattern, footage.by_channel = start.pattern_for(recordings[0]), start.recipe.channels == 1
-    recipe = replace(recipe, cfa=footage.pattern)
-    train = experiment.train
-    crop = min(train.crop, footage.largest_crop)
+    folder, storage = Folder.of(recordings, recipe.channels == 1), Storage(experiment.cache, **dict(experiment.subset))
+    footage = PreparedFootage(folder, storage)
+    crop = min(train.crop, folder.largest_crop, (storage.size or folder.largest_crop + 2) // 2 * 2 - 2)
     steps = min(train.steps, _affordable_steps(footage, frames, train.batch * crop**2)) if limit_steps else train.steps
-    data = serve(experiment, footage, recipe, steps, crop=crop)
-    training = Train(experiment, f"Adapting by {name}", recipe, data, train.lr, Weights(experiment.cache, start.path))
+    serving: dict[str, Any] = {"window": model.net.window, "cfa": recipe.cfa, "flow": train.flow}
+    serving |= {"workers": experiment.launch.loader_workers, "steps_per_epoch": steps}
+    data = FootageDataModule(footage, model.needs, crop, train.batch, **serving)
+    schedule = Schedule(steps, train.lr, train.optimizer, experiment.launch.precision)
+    training = Train(f"Adapting by {name}", recipe, data, schedule)
     held_out = footage.store("test", "noisy")
     with showing_progress(stages := pending([held_out, training])):
         complete(stages)
-    score, models = HeldOutScore(held_out.open()), (start.model(footage.pattern), training.load().to(runtime.device()))
+    score, models = HeldOutScore(held_out.open()), (start, training.load().to(runtime.device()))
     before, after = (fmean(score(model, clip) for clip in range(held_out.parts)) for model in models)
     if adapted := after > before:
         write(experiment.out / "adapted.ckpt", training.checkpoint.read_bytes())
@@ -83,7 +87,7 @@ def adapt(start: ClipDenoiser, recordings: list[Recording], folder: Path, overri
             built_in("parts")["adapt"], "quick", (), {"out": folder, "cache": folder / "cache", **overrides}
         )
         limit_steps = "train.steps" not in overrides and "steps" not in overrides.get("train", ())
-        write_json(folder / "adapted.json", _fine_tune(experiment, start, recordings, limit_steps))
+        write_json(folder / "adapted.json", _fine_tune(experiment, start.model, recordings, limit_steps))
     shutil.rmtree(folder / "cache", ignore_errors=True)
     outcome = read_json(folder / "adapted.json")
     return outcome | {"checkpoint": str(folder / "adapted.ckpt" if outcome["adapted"] else start.path)}

@@ -1,5 +1,6 @@
 """`rawvid denoise`: a user's footage in, the same files out."""
 
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 import tifffile
 import torch
 
-from rawvid import interruption, runtime
+from rawvid import runtime
 from rawvid.benchmark.config.schema import Launch
 from rawvid.benchmark.launch.progress import showing_fraction
 from rawvid.datamodules.camera import Camera
@@ -21,7 +22,8 @@ from rawvid.datamodules.formats import open_source
 from rawvid.datamodules.recordings import Recording, find_recordings
 from rawvid.errors import RawvidError, reading
 from rawvid.files import digest, file_digest, replacing, write
-from rawvid.models.recipe import locate
+from rawvid.models.checkpoints import locate
+from rawvid.own_footage.arrays import as_file, like
 from rawvid.own_footage.destination import Destination, Target
 from rawvid.own_footage.restoring import ClipDenoiser
 from rawvid.runtime import Precision
@@ -74,8 +76,8 @@ def _write_preview(recording: Recording, targets: list[Target], path: Path) -> N
 
 
 def denoise(
-    source: Path | str,
-    out: Path | str,
+    source: Any,
+    out: Path | str | None = None,
     checkpoint: Path | str | None = None,
     adapt: bool = False,
     *,
@@ -83,18 +85,27 @@ def denoise(
     preview: bool = False,
     overwrite: bool = False,
     precision: Precision = "32",
-    plugins: Sequence[str] = (),
+    plugins: Sequence[Any] = (),
     settings: dict[str, Any] | None = None,
     **camera: Any,
-) -> dict[str, Any]:
+) -> Any:
     """As `rawvid denoise`. `camera` takes cfa, black, white and dataset; `settings` change how `adapt` trains.
 
-    Returns the output `files`, the `checkpoint` used, the `preview` and, with `adapt`, its outcome under `adaptation`.
+    For a path, returns the output `files`, the `checkpoint` used, the `preview` and, with `adapt`, its outcome under
+    `adaptation`. For an array or a tensor, in the camera's units, returns one of the same shape and type.
     """
+    if not isinstance(source, str | os.PathLike):
+        if out or preview:
+            raise RawvidError("An array's result is returned, not written. Leave out `out` and `preview`.")
+        with as_file(source) as path:
+            options: dict[str, Any] = {"as_float": as_float, "precision": precision, "plugins": plugins}
+            done = denoise(path, path.with_name("out.npy"), checkpoint, adapt, settings=settings, **options | camera)
+            return like(source, np.load(done["files"][0]))
+    if out is None:
+        raise RawvidError(f"{source}: give `out` too, the place for the denoised files.")
     if settings and not adapt:
         raise RawvidError(f"{next(iter(settings))}: is a setting of --adapt. Add that, or leave it out.")
-    with interruption.handling():
-        runtime.prepare_process()
+    with runtime.session():
         source, out = Path(source).expanduser(), Path(out).expanduser()
         recordings = find_recordings(source, Camera.checked(camera, "The camera"))
         half = runtime.half_type(Launch.checked({"precision": precision}, "The command").precision)

@@ -1,5 +1,6 @@
 """`rawvid inspect`: what footage is, and what its noise is like."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from rawvid.datamodules.pipeline.prepare import centre
 from rawvid.datamodules.recordings import Recording, find_recordings
 from rawvid.errors import RawvidError
 from rawvid.files import replacing
+from rawvid.own_footage.arrays import as_file
 from rawvid.plugins import installed
 from rawvid.sensor import noise_fit
 from rawvid.sensor.diagnosis import PAIRS, SIDE, Diagnosis, diagnose
@@ -74,9 +76,15 @@ def _plot(found: dict[str, Any], path: Path) -> None:
         figure.savefig(scratch, dpi=140)
 
 
-def inspect(path: Path | str, plot: Path | str | None = None, **camera: Any) -> dict[str, Any]:
-    """As `rawvid inspect --json`. `camera` takes cfa, black, white and dataset; `plot` names the noise curve's file."""
-    runtime.prepare_process()
+@runtime.session()
+def inspect(path: Any, plot: Path | str | None = None, **camera: Any) -> dict[str, Any]:
+    """As `rawvid inspect --json`, for a path or an array.
+
+    `camera` takes cfa, black, white and dataset; `plot` names the noise curve's file.
+    """
+    if not isinstance(path, str | os.PathLike):
+        with as_file(path) as file:
+            return inspect(file, plot, **camera)
     recordings = find_recordings(Path(path).expanduser(), Camera.checked(camera, "The camera"))
     plot = plot and Path(plot).expanduser()
     if plot and plot.suffix.lower() not in (".pdf", ".svg", ".png"):

@@ -2,40 +2,45 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rawvid import runtime
+from rawvid.clip import NoisyClip
 from rawvid.datamodules.recordings import Recording
 from rawvid.errors import RawvidError
-from rawvid.models.aligned_unet import AlignedUNet
-from rawvid.models.inference import Edges, denoise_clip
-from rawvid.models.module import Denoiser
-from rawvid.models.recipe import load, read_recipe
-from rawvid.sensor.bayer import phase
-from rawvid.sensor.levels import keep_levels, quantise
+from rawvid.models.checkpoints import load
+from rawvid.models.inference import Inference, denoise_clip
+from rawvid.sensor.levels import quantise
+
+
+def as_clip(recording: Recording) -> NoisyClip:
+    """Decoded frames are kept until a read needs others, as chunks overlap."""
+    sensor, decoded = recording.frames.sensor, dict[int, np.ndarray]()
+
+    def read(indices: Sequence[int]) -> Tensor:
+        if missing := sorted(set(indices) - decoded.keys()):
+            for index in decoded.keys() - indices:
+                del decoded[index]
+            decoded.update((index, recording.frames.decode(index)) for index in missing)
+        stack = np.empty((len(indices), *recording.shape[1:]), np.float32)
+        for frame, index in zip(stack, indices, strict=True):
+            frame[:] = sensor.normalise(decoded[index])
+        return torch.from_numpy(stack)
+
+    return NoisyClip(read, recording.shape, sensor.cfa, name=recording.name)
 
 
 class ClipDenoiser:
-    def __init__(self, path: Path, plugins: Sequence[str], half: torch.dtype | None = None) -> None:
-        self.path, self.recipe = path, read_recipe(path, plugins)
-        self._models = {self.recipe.cfa: load(path, plugins)}
-        self._plugins, self._half = plugins, half
-
-    def pattern_for(self, recording: Recording) -> str | None:
-        """Mosaics are shifted to the pattern that the network was trained on, if that is known."""
-        cfa = recording.frames.sensor.cfa
-        return cfa and (self.recipe.cfa or cfa)
-
-    def model(self, cfa: str | None) -> Denoiser:
-        if cfa not in self._models:
-            self._models[cfa] = load(self.path, self._plugins, cfa=cfa)
-        return self._models[cfa].to(runtime.device())
+    def __init__(self, path: Path, plugins: Sequence[Any], half: torch.dtype | None = None) -> None:
+        self.path, self.model = path, load(path, plugins).to(runtime.device())
+        self.settings = Inference(half=half, keep_levels=True)
 
     def require_fit(self, recording: Recording) -> None:
-        if self.recipe.channels not in (1, recording.shape[1]):
+        if self.model.channels not in (None, 1, recording.shape[1]):
             raise RawvidError(
                 f"{self.path}: denoises RGB, but {recording.frames.files[0]} has one channel. Use another checkpoint."
             )
@@ -44,34 +49,8 @@ class ClipDenoiser:
         self, recording: Recording, first: int, dtype: np.dtype, on_progress: Callable[[float], None]
     ) -> Iterator[np.ndarray]:
         """Denoised frames (H, W) or (H, W, 3) in DN, from `first` on."""
-        sensor, (length, channels, height, width) = recording.frames.sensor, recording.shape
-        cfa = self.pattern_for(recording)
-        top, left = phase(sensor.cfa, cfa) if sensor.cfa and cfa else (0, 0)
-        shape, decoded = (channels, top + height, left + width), dict[int, np.ndarray]()
-
-        def read(indices: Sequence[int]) -> Tensor:
-            for index in decoded.keys() - indices:
-                del decoded[index]
-            decoded.update((index, recording.frames.decode(index)) for index in sorted(set(indices) - decoded.keys()))
-            stack = np.empty((len(indices), *shape), np.float32)
-            for frame, index in zip(stack, indices, strict=True):
-                frame[:] = sensor.normalise(np.pad(decoded[index], ((0, 0), (top, 0), (left, 0)), "reflect"))
-            return torch.from_numpy(stack)
-
-        model, by_channel = self.model(cfa), self.recipe.channels != channels
-        edges: Edges = "borrow" if isinstance(model.net, AlignedUNet) else "mirror"
-        outputs = denoise_clip(
-            model,
-            read,
-            (length, *shape),
-            edges,
-            on_progress=on_progress,
-            by_channel=by_channel,
-            first=first,
-            half=self._half,
-        )
-        for index, output in enumerate(outputs, first):
-            frame = output.numpy()[:, top:, left:]
-            keep_levels(frame, sensor.normalise(decoded[index]), sensor.cfa)
-            values = quantise(sensor.to_dn(frame), dtype, sensor.cfa, index)
-            yield values[0] if channels == 1 else values.transpose(1, 2, 0)
+        sensor, wanted = recording.frames.sensor, range(first, recording.shape[0])
+        outputs = denoise_clip(self.model, as_clip(recording), self.settings, wanted, on_progress=on_progress)
+        for index, output in zip(wanted, outputs, strict=True):
+            values = quantise(sensor.to_dn(output.numpy()), dtype, sensor.cfa, index)
+            yield values[0] if sensor.channels == 1 else values.transpose(1, 2, 0)

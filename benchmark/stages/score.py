@@ -1,0 +1,110 @@
+"""The stages that score a denoiser. Each has one part for each sequence, so every frame counts once."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+from torchmetrics import Metric
+
+from rawvid import runtime
+from rawvid.benchmark.stages.held_out import TARGETS, HeldOutScore
+from rawvid.benchmark.stages.predict import Prediction
+from rawvid.datamodules.pipeline.prepare import StoreStage
+from rawvid.datamodules.pipeline.store import FrameStore
+from rawvid.files import read_json, write_json
+from rawvid.models.inference import flops_per_pixel
+from rawvid.models.predictor import Predictor
+from rawvid.models.scoring import score_clip
+from rawvid.plugins import Plugin
+from rawvid.stage import Cost, Stage
+
+
+def built_metrics(metrics: Mapping[str, Plugin[Metric]]) -> dict[str, Metric]:
+    """A metric that asks for the data's range, and is not given one, gets 1."""
+    return {
+        name: plugin.build(
+            **({} if "data_range" in plugin.given or plugin.instance is not None else {"data_range": 1.0})
+        )
+        for name, plugin in metrics.items()
+    }
+
+
+class _SequenceScores(Stage):
+    def result(self) -> list[dict[str, Any]]:
+        return [read_json(self.folder / f"{part}.json") for part in range(self.parts)]
+
+
+class Score(_SequenceScores):
+    """Against ground truth, by the protocol's metrics and the experiment's own."""
+
+    kind = "score"
+
+    def __init__(self, prediction: Prediction, clean: StoreStage, metrics: Mapping[str, Plugin[Metric]]) -> None:
+        inputs, added = prediction.inputs, {name: metric.identity for name, metric in metrics.items()}
+        settings = [prediction.identity, prediction.protocol.scoring_identity, added]
+        super().__init__(
+            inputs.cache, f"{prediction.title}: score", settings, [*prediction.parents, clean], inputs.parts
+        )
+        self.prediction, self.clean, self.metrics = prediction, clean, metrics
+
+    @cached_property
+    def _opened(self) -> tuple[Predictor, FrameStore, FrameStore, dict[str, Metric]]:
+        metrics = self.prediction.protocol.metrics() | built_metrics(self.metrics)
+        return self.prediction.model.ready(), self.prediction.inputs.open(), self.clean.open(), metrics
+
+    def run(self, part: int) -> None:
+        (model, inputs, clean, metrics), protocol = self._opened, self.prediction.protocol
+        clip, seconds = self.prediction.clip(inputs, part, clean), 0.0
+
+        def timed_outputs() -> Iterator[Tensor]:
+            nonlocal seconds
+            start = time.perf_counter()
+            for output in self.prediction.outputs(model, clip, lambda fraction: self.report(part, fraction)):
+                seconds += time.perf_counter() - start
+                yield protocol.adjust_output(output, clean.clips[part].sensor)
+                start = time.perf_counter()
+
+        means = score_clip(timed_outputs(), clip, metrics, model.runs_on)
+        if not protocol.temporal:
+            means.pop("temporal_psnr", None)
+        length, channels, height, width = clip.shape
+        scores = {"name": clip.name, "frames": length} | {key: x for key, x in means.items() if math.isfinite(x)}
+        work: dict[str, Any] = {"seconds": seconds, "pixels": length * height * width, "hardware": runtime.hardware()}
+        if part == 0:
+            used = model.net if model.predicts_plainly else model
+            work["flops_per_pixel"] = flops_per_pixel(model, channels)
+            work["parameters"] = sum(parameter.numel() for parameter in used.parameters())
+        write_json(self.folder / f"{part}.json", {"scores": scores, "work": work})
+
+    def estimate(self) -> Cost:
+        return Cost(self.prediction.model.seconds_for(self.prediction.inputs))
+
+
+class HeldOut(_SequenceScores):
+    """Without ground truth."""
+
+    kind = "held-out"
+
+    def __init__(self, prediction: Prediction) -> None:
+        label, inputs = f"{prediction.title}: held-out score", prediction.inputs
+        super().__init__(inputs.cache, label, prediction.model.identity, prediction.parents, inputs.parts)
+        self.prediction = prediction
+
+    @cached_property
+    def _opened(self) -> tuple[Predictor, HeldOutScore]:
+        return self.prediction.model.ready(), HeldOutScore(self.prediction.inputs.open())
+
+    def run(self, part: int) -> None:
+        model, score = self._opened
+        info = score.store.clips[part]
+        scores = {"name": info.name, "frames": info.shape[0], "held_out_psnr": score(model, part)}
+        write_json(self.folder / f"{part}.json", scores)
+
+    def estimate(self) -> Cost:
+        inputs = self.prediction.inputs
+        share = min(1, TARGETS * self.parts / sum(inputs.lengths))
+        # Two passes, and a window on its own costs about twice a streamed one.
+        return Cost(4 * self.prediction.model.seconds_for(inputs) * share)

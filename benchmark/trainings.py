@@ -1,0 +1,109 @@
+"""From a column's settings to the stages that train it."""
+
+from dataclasses import replace
+from typing import Any
+
+from lightning.pytorch import Callback
+
+from rawvid.benchmark.config.schema import Experiment
+from rawvid.benchmark.config.sweeps import Column
+from rawvid.benchmark.report.training_logs import TrainingLogs
+from rawvid.benchmark.setting import Setting
+from rawvid.benchmark.stages.train import Running, Schedule, Train
+from rawvid.datamodules.module import FootageDataModule
+from rawvid.datamodules.pipeline.prepared import PreparedFootage
+from rawvid.errors import RawvidError
+from rawvid.files import seed_from
+from rawvid.losses.objective import Objective
+from rawvid.models.backbone import Backbone
+from rawvid.models.recipe import Recipe
+from rawvid.plugins import Plugin
+
+
+def _stage(
+    experiment: Experiment,
+    title: str,
+    recipe: Recipe,
+    footage: PreparedFootage,
+    steps: int,
+    lr: float,
+    start: Train | None = None,
+    **serving: Any,
+) -> Train:
+    """By the experiment's `train` and `launch` settings. `serving` has more arguments of the datamodule."""
+    train, launch, model = experiment.train, experiment.launch, recipe.build()
+    data = FootageDataModule(
+        footage,
+        model.needs,
+        train.crop,
+        train.batch,
+        workers=launch.loader_workers,
+        steps_per_epoch=steps,
+        window=model.net.window,
+        cfa=recipe.cfa,
+        noise_model=train.noise_model,
+        flow=train.flow,
+        pixels=steps * train.batch * train.crop**2,
+        **serving,
+    )
+    callbacks = tuple(Plugin(callback, Callback, "callbacks") for callback in experiment.callbacks)
+    schedule = Schedule(steps, lr, train.optimizer, launch.precision, callbacks)
+    running = Running(launch.compile, launch.checkpoint_seconds, TrainingLogs(experiment))
+    return Train(title, recipe, data, schedule, start, running)
+
+
+def _recipe(setting: Setting, column: Column, objective: Plugin[Objective]) -> Recipe:
+    sensor = setting.camera.sensor("test")
+    backbone = Plugin(column.method.backbone or setting.experiment.backbone, Backbone, "backbones")
+    blind = column.method.blind or objective.build(channels=sensor.channels).needs.blind_spot
+    if blind and not (backbone.takes("blind") or backbone.type.blind):
+        raise RawvidError(
+            f"{column.name} needs a blind-spot network, and the backbone {backbone.name} takes no `blind` "
+            "argument. Leave that method out with --only, or use udvd."
+        )
+    return Recipe(backbone, objective, sensor.channels, blind or bool(backbone.stored.get("blind")), sensor.cfa)
+
+
+def _imitating_the_camera(setting: Setting) -> dict[str, Any]:
+    return {"like": setting.camera, "match_range": setting.condition.match_range}
+
+
+def _pretraining(setting: Setting, column: Column, recipe: Recipe, seed: int) -> Train:
+    train = setting.experiment.train
+    variant = f" for {column.family}" if column.pretrains_alone else " (blind-spot)" * recipe.blind
+    return _stage(
+        setting.experiment,
+        setting.title(f"pretraining{variant}", seed),
+        replace(recipe, objective=Plugin("supervised", Objective, "objectives")),
+        setting.dataset("synthetic", column.name),
+        column.method.budget * train.pretrain_steps,
+        train.pretrain_lr,
+        seed=seed_from(seed),
+        **_imitating_the_camera(setting),
+    )
+
+
+def plan_training(
+    setting: Setting, column: Column, objective: Plugin[Objective], seed: int, camera: PreparedFootage
+) -> Train:
+    """`camera` is the setting's, perhaps with a teacher's or an earlier denoiser's frames in it."""
+    method, train, recipe = column.method, setting.experiment.train, _recipe(setting, column, objective)
+    if method.teacher:  # who has had the pretraining, so all the steps go to learning from it
+        steps, lr, start = train.pretrain_steps + train.steps, train.pretrain_lr, None
+    else:
+        steps, lr = train.steps, train.lr
+        start = _pretraining(setting, column, recipe, seed) if setting.condition.synthetic else None
+    kind = method.data or setting.condition.train_on
+    footage = setting.dataset(kind, column.name) if kind in ("synthetic", "external") else camera
+    serving: dict[str, dict[str, Any]] = {
+        "synthetic": _imitating_the_camera(setting),
+        "renoised": {"like": camera, "match_range": False},
+        "test": {"split": "test"},
+    }
+    title, chosen = setting.title(column.label, seed), serving.get(kind, {}) | {"seed": seed_from(seed, "tune")}
+    try:
+        return _stage(
+            setting.experiment, title, recipe, footage, method.budget * steps, method.lr or lr, start, **chosen
+        )
+    except RawvidError as error:
+        raise RawvidError(f"{column.name} cannot train here (--only can leave it out). {error}") from error
