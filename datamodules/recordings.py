@@ -1,127 +1,125 @@
 """Finding a user's own clips."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from rawvid.datamodules.camera import Camera, describe, read_sidecars
-from rawvid.datamodules.discovery import find, natural_order
-from rawvid.datamodules.formats import FORMATS, REMEDY, open_source
-from rawvid.datamodules.frames import Frames
+from rawvid.datamodules.camera import Camera, Sidecars, describe
+from rawvid.datamodules.footage_files import base_folder, footage_files
+from rawvid.datamodules.formats import REMEDY, open_source
+from rawvid.datamodules.formats.source import Track
+from rawvid.datamodules.frames import Frames, spread
+from rawvid.datamodules.sequences import split_sequences
+from rawvid.datamodules.track_reader import TrackReader, stored_frame
 from rawvid.errors import RawvidError, reading
-from rawvid.files import read_json
 
-STATE, OUTPUTS = ".rawvid", "outputs.json"
-"""How the hidden folders beside denoised output begin, and the list of that output in each."""
-
-
-@dataclass(frozen=True)
-class _Read:
-    stacked: bool
-    dataset: str | None
-    like: tuple[tuple[int, ...], str, Any] | None = field(default=None, repr=False)
-    """The first frame's shape, type and recorded pattern."""
-
-    def __call__(self, path: Path, index: int) -> np.ndarray:
-        with reading(path, REMEDY):
-            source = open_source(path, self.dataset)
-            frame, cfa = source.read(index if self.stacked else 0), source.known().get("cfa")
-        frame = frame.astype(frame.dtype.newbyteorder("="), copy=False)
-        if frame.dtype.kind == "f" and not np.isfinite(frame).all():
-            where = f" in frame {index}" if self.stacked else ""
-            raise RawvidError(f"{path}: holds NaN or infinite values{where}. Replace them, or export it again.")
-        if self.like and (frame.shape, frame.dtype.name) != self.like[:2]:
-            raise RawvidError(
-                f"{path}: holds {frame.dtype} of shape {frame.shape}, but its clip begins with {self.like[1]} of shape "
-                f"{self.like[0]}. Put each kind of frame in a folder of its own."
-            )
-        if self.like and cfa != self.like[2]:
-            raise RawvidError(
-                f"{path}: is {cfa}, but its clip begins as {self.like[2]}. Give each camera its own folder."
-            )
-        return frame
+_SAMPLED_FRAMES = 5
+"""For levels that must be measured."""
 
 
 @dataclass(frozen=True)
 class Recording:
-    """One clip: a file of many frames, or a folder's single frames of one format."""
+    """One clip."""
 
     name: str
     frames: Frames
     size: tuple[int, int]
     dtype: np.dtype
-    dataset: str | None
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
         return len(self.frames.files), self.frames.sensor.channels, *self.size
 
 
-def _originals(files: list[Path], root: Path) -> list[Path]:
-    """Without what rawvid itself wrote below `root`: denoised frames, and a report's figures."""
-    ours: set[Path] = set()
-    for folder in {folder for place in {file.parent for file in files} for folder in (place, *place.parents)}:
-        if folder.is_relative_to(root):
-            ours.update(folder / name for notes in folder.glob(f"{STATE}*/{OUTPUTS}") for name in read_json(notes))
-            if (folder / "results.json").exists() and (folder / "report.html").exists():
-                ours.update(folder.glob("figures/*"))
-    return [file for file in files if file not in ours]
+@dataclass(frozen=True)
+class Take:
+    """A file of many frames, or a sequence of files of one. Each of their tracks is a clip."""
+
+    name: str
+    files: tuple[Path, ...]
+    camera: Camera
+    tracks: tuple[Track, ...]
+    recordings: tuple[Recording, ...]
+    readers: tuple[TrackReader, ...]
+    note: str | None
+    """Why these files are apart from others in their folder."""
 
 
-def _files(path: Path) -> list[Path]:
-    if not path.exists():
-        raise RawvidError(f"{path}: no such file or folder. Check the path.")
-    found = [path] if path.is_file() else [file for file, _ in find(path, r"[^/]+")]
-    if files := sorted((file for file in found if file.suffix.lower() in FORMATS), key=natural_order):
-        return _originals(files, path) or files
-    raise RawvidError(
-        f"{path}: holds no frames. Give camera raw, TIFF, PNG, .npy, HDF5 or video ({' '.join(FORMATS)})."
-    )
-
-
-def _recording(name: str, files: list[Path], camera: Camera) -> Recording:
-    first = open_source(files[0], camera.dataset)
-    stacked = first.count > 1
-    frame = _Read(stacked, camera.dataset)(files[0], 0)
+def _reader(files: tuple[Path, ...], camera: Camera, number: int) -> TrackReader:
+    """`files` has each frame's file."""
+    source, frame = open_source(files[0], camera), stored_frame(files[0], camera, 0, number)
     with reading(files[0], REMEDY):
-        known = first.known()
-    unset = {key: value for key, value in known.items() if getattr(camera, key) is None}
-    sensor = describe(camera.over(Camera.checked(unset, files[0])), files[0], frame)
-    read = _Read(stacked, camera.dataset, (frame.shape, frame.dtype.name, known.get("cfa")))
-    return Recording(name, Frames(tuple(files) * first.count, sensor, read), first.size, frame.dtype, camera.dataset)
+        known, uneven_black = source.known(), source.black_offsets() is not None
+    if source.tracks[number].chroma:
+        settings = Camera(cfa="none", white=known["white"])
+    else:
+        unset = {key: value for key, value in known.items() if getattr(camera, key) is None}
+        settings = camera.over(Camera.checked(unset, files[0]))
+        settings = settings.model_copy(update={"cfa": source.pattern(settings.cfa)})
+    sample = (stored_frame(files[index], camera, index, number) for index in spread(len(files), _SAMPLED_FRAMES))
+    sensor = describe(settings, files[0], frame, sample)
+    return TrackReader(camera, number, sensor, uneven_black, (frame.shape, frame.dtype.name, known.get("cfa")))
 
 
-def base_folder(path: Path) -> Path:
-    return path.parent if path.is_file() else path
+def _take(name: str, files: list[Path], camera: Camera, note: str | None) -> Take:
+    source, recordings, readers = open_source(files[0], camera), [], []
+    with reading(files[0], REMEDY):
+        source.require_unambiguous()
+    for number, track in enumerate(source.tracks):
+        each_frames_file = tuple(files) * track.count
+        readers.append(reader := _reader(each_frames_file, camera, number))
+        frames = Frames(each_frames_file, reader.sensor, reader)
+        title = f"{name} ({track.name})" if track.name else name
+        recordings.append(Recording(title, frames, track.size, np.dtype(reader.like[1])))
+    return Take(name, tuple(files), camera, tuple(source.tracks), tuple(recordings), tuple(readers), note)
+
+
+def _require_alike(files: list[Path], tracks: dict[Path, tuple[Track, ...]]) -> None:
+    def described(file: Path) -> str:
+        (height, width), count = tracks[file][0].size, len(tracks[file])
+        return f"{width}x{height}" + (f" with {count} channels" if count > 1 else "")
+
+    for file in files:
+        if tracks[file] != tracks[files[0]]:
+            raise RawvidError(
+                f"{file} is {described(file)}, but {files[0]} is {described(files[0])}. "
+                "A folder's frames are one clip: put each size in a folder of its own."
+            )
+
+
+def find_takes(path: Path, given: Camera) -> list[Take]:
+    """Every file's header is checked here, so most faults show before any work."""
+    path = path.absolute()
+    root = base_folder(path)
+    cameras, tracks = Sidecars(root, given), dict[Path, tuple[Track, ...]]()
+    groups: dict[tuple[Path, type], list[Path]] = defaultdict(list)
+    for file in footage_files(path, cameras):
+        source = open_source(file, cameras.of(file.parent))
+        tracks[file] = tuple(source.tracks)
+        groups[file if source.stacked else file.parent, type(source)].append(file)
+    takes, places = [], Counter(place for place, _ in groups)
+    for (place, kind), files in groups.items():
+        name = place.relative_to(root).as_posix() if place != root else root.resolve().name
+        name += f" ({kind.__name__})" if places[place] > 1 else ""
+        camera = cameras.of(files[0].parent)
+        clips = split_sequences(files, camera.sequence)
+        note = f"{place}: by their names, the files are {len(clips)} clips. --sequence decides otherwise."
+        for clip in clips:
+            _require_alike(clip, tracks)
+            apart = len(clips) > 1
+            takes.append(
+                _take(f"{name}, from {clip[0].name}" if apart else name, clip, camera, note if apart else None)
+            )
+    return takes
+
+
+def clips_of(takes: list[Take]) -> list[Recording]:
+    """Of a colour video, the luma."""
+    pairs = (pair for take in takes for pair in zip(take.recordings, take.tracks, strict=True))
+    return [recording for recording, track in pairs if not track.chroma]
 
 
 def find_recordings(path: Path, given: Camera) -> list[Recording]:
-    """Every file's header is checked here, so most faults show before any work."""
-    path = path.absolute()
-    root, cameras = base_folder(path), dict[Path, Camera]()
-    clips: dict[tuple[Path, type], list[Path]] = defaultdict(list)
-    sizes: dict[tuple[Path, type], tuple[int, int]] = {}
-    for file in _files(path):
-        if file.parent not in cameras:
-            cameras[file.parent] = given.over(read_sidecars(file.parent, root))
-        source = open_source(file, cameras[file.parent].dataset)
-        key = (file if source.count > 1 else file.parent, type(source))
-        if (size := sizes.setdefault(key, source.size)) != source.size:
-            raise RawvidError(
-                f"{file} is {source.size[1]}x{source.size[0]}, but {clips[key][0]} is {size[1]}x{size[0]}. "
-                "A folder's frames are one clip: put each size in a folder of its own."
-            )
-        clips[key].append(file)
-    places = Counter(place for place, _ in clips)
-    return [
-        _recording(
-            (place.relative_to(root).as_posix() if place != root else root.resolve().name)
-            + (f" ({kind.__name__})" if places[place] > 1 else ""),
-            files,
-            cameras[files[0].parent],
-        )
-        for (place, kind), files in clips.items()
-    ]
+    return clips_of(find_takes(path, given))

@@ -1,44 +1,34 @@
-"""Camera raw files, read by LibRaw and written as DNG."""
+"""Camera makers' own raw files, read by LibRaw and written as DNG."""
 
-from collections.abc import Iterable, Iterator
+import io
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import rawpy
 import tifffile
+from PIL import ExifTags, Image, TiffImagePlugin
 
-from rawvid.datamodules.formats.source import Source
-from rawvid.errors import RawvidError
+from rawvid.datamodules.camera import Camera
+from rawvid.datamodules.formats.dng import unsupported_sensor
+from rawvid.datamodules.formats.source import NewFrames, Source, Track
+from rawvid.datamodules.formats.tiff_editing import TiffEditor
 from rawvid.sensor.bayer import PATTERNS
 
-_TAG = tifffile.TIFF.TAGS
-_KEPT_TAGS = (
-    *("Make", "Model", "UniqueCameraModel", "Orientation", "Artist", "Copyright", "FrameRate", "TimeCodes"),
-    *(
-        f"{name}{n}"
-        for name in ("ColorMatrix", "ForwardMatrix", "CameraCalibration", "CalibrationIlluminant")
-        for n in "12"
-    ),
-    *("AnalogBalance", "AsShotNeutral", "AsShotWhiteXY", "BaselineExposure", "DefaultScale"),
-    *("DefaultCropOrigin", "DefaultCropSize", "OpcodeList2", "OpcodeList3"),
-    *("ProfileName", "ProfileHueSatMapDims", "ProfileHueSatMapData1", "ProfileHueSatMapData2", "ProfileToneCurve"),
-    *("ProfileLookTableDims", "ProfileLookTableData"),
-)
-"""What a raw developer needs from a DNG for colour, lens shading and framing."""
+_TAG, _EXIF = tifffile.TIFF.TAGS, ExifTags.Base
 _ORIENTATIONS = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}
 """From LibRaw's flip to TIFF's tag."""
 _D65 = 21
 _DENOMINATOR = 1_000_000
+_XYZ_TO_SRGB = np.array([[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.2040, 1.0570]])
+_WITH_OFFSETS = (_EXIF.MakerNote, ExifTags.IFD.Interop)
+"""These point into the old file."""
 
 
 def _fractions(values: Iterable[float], denominator: int = _DENOMINATOR) -> list[int]:
     return [part for value in values for part in (round(value * denominator), denominator)]
-
-
-def _copy(tag: Any) -> Any:
-    # Given a fraction as bytes, tifffile counts it twice.
-    return (tag.code, tag.dtype, tag.count, tag.value, True) if "RATIONAL" in tag.dtype.name else tag.astuple()
 
 
 def _cell(raw: Any) -> np.ndarray:
@@ -47,40 +37,108 @@ def _cell(raw: Any) -> np.ndarray:
     return np.array([raw.raw_color(top + row, left + column) for row in range(2) for column in range(2)])
 
 
+def _blacks(raw: Any) -> np.ndarray:
+    return np.array(raw.black_level_per_channel, float)[_cell(raw)]
+
+
+def _white(raw: Any) -> int:
+    """A DNG has one white level. Above the lowest channel's, highlights would take on a colour."""
+    levels = [raw.white_level, *(raw.camera_white_level_per_channel or ())]
+    return int(min((level for level in levels if level > _blacks(raw).max()), default=raw.white_level))
+
+
+def _xyz_to_camera(raw: Any) -> np.ndarray:
+    """From LibRaw's table, else from the file's own matrix. Without either, LibRaw takes balanced values for sRGB."""
+    if raw.rgb_xyz_matrix[:3].any():
+        return raw.rgb_xyz_matrix[:3]
+    to_srgb = raw.color_matrix[:, :3] if np.linalg.matrix_rank(raw.color_matrix[:, :3]) == 3 else np.eye(3)
+    gains = np.array(raw.daylight_whitebalance[:3])
+    balanced = np.linalg.inv(to_srgb) @ _XYZ_TO_SRGB
+    return balanced * (gains[1] / gains)[:, None] if gains.min() > 0 else balanced
+
+
+def _exif(path: Path, raw: Any) -> tuple[dict[int, str], dict[int, dict[int, Any]]]:
+    """The first directory's texts, and the EXIF and GPS directories: the file's own, or its preview's."""
+    shot, lens, exif = raw.other, raw.lens, Image.Exif()
+    # LibRaw gives 0 or 1 for what it does not know.
+    from_libraw = {
+        _EXIF.ISOSpeedRatings: min(round(shot.iso_speed), 65535),
+        _EXIF.ExposureTime: shot.shutter_speed != 1 and shot.shutter_speed,
+        _EXIF.FNumber: shot.aperture != 1 and shot.aperture,
+        _EXIF.FocalLength: shot.focal_length,
+        _EXIF.DateTimeOriginal: shot.timestamp.year > 1970 and f"{shot.timestamp:%Y:%m:%d %H:%M:%S}",
+        _EXIF.LensMake: lens.make,
+        _EXIF.LensModel: lens.model,
+    }
+    with path.open("rb") as file:
+        if file.read(4) in (b"II*\0", b"MM\0*"):
+            file.seek(0)
+            exif.load_from_fp(file)
+        else:
+            with suppress(rawpy.LibRawError):
+                if (preview := raw.extract_thumb()).format == rawpy.ThumbFormat.JPEG:
+                    exif = Image.open(io.BytesIO(preview.data)).getexif()
+        own = {code: value for code, value in exif.get_ifd(ExifTags.IFD.Exif).items() if code not in _WITH_OFFSETS}
+        directories = {
+            _TAG["ExifTag"]: {code: value for code, value in from_libraw.items() if value} | own,
+            _TAG["GPSTag"]: exif.get_ifd(ExifTags.IFD.GPSInfo),
+        }
+        return {code: value for code, value in exif.items() if isinstance(value, str)}, directories
+
+
+def _attach(path: Path, directories: dict[int, dict[int, Any]]) -> None:
+    """tifffile writes no EXIF, but Pillow does."""
+    with tifffile.TiffFile(path) as file, path.open("rb+") as target:
+        editor = TiffEditor(file, target)
+        for code, values in directories.items():
+            if values:
+                directory = TiffImagePlugin.ImageFileDirectory_v2(group=code)
+                directory.update(values)
+                offset = editor.append(directory.tobytes(editor.end))
+                editor.change_tags(file.pages.first, {_TAG[code]: (tifffile.DATATYPE.LONG, offset)})
+
+
+def libraw_size(path: Path) -> tuple[int, int] | None:
+    """None unless LibRaw knows the file's kind."""
+    try:
+        with rawpy.imread(str(path)) as raw:
+            return raw.sizes.height, raw.sizes.width
+    except rawpy.LibRawError:
+        return None
+
+
 class CameraRaw(Source):
     """Only the sensor's visible area is read. Each output gets its own input's levels and colour."""
 
     suffixes = tuple(
         f".{name}"
-        for name in ["dng", "arw", "cr2", "cr3", "nef", "nrw", "orf", "pef", "raf", "rw2", "srw", "3fr", "iiq", "rwl"]
+        for name in ["arw", "cr2", "cr3", "nef", "nrw", "orf", "pef", "raf", "rw2", "srw", "3fr", "iiq", "rwl"]
     )
+    """A file of these names must be readable. With any other, it counts if LibRaw knows it."""
 
-    def __init__(self, path: Path, dataset: str | None) -> None:
-        super().__init__(path, dataset)
+    def __init__(self, path: Path, camera: Camera) -> None:
+        super().__init__(path, camera)
         with self._open() as raw:
-            self.size = raw.sizes.height, raw.sizes.width
+            self.tracks = [Track(1, (raw.sizes.height, raw.sizes.width))]
         self._known: dict[str, Any] = {}
 
     def _open(self) -> Any:
         return rawpy.imread(str(self.path))
 
     def _pattern(self, raw: Any) -> str:
-        bayer = raw.raw_type == rawpy.RawType.Flat and raw.raw_pattern.shape == (2, 2)
+        flat = raw.raw_type == rawpy.RawType.Flat
+        bayer = flat and raw.raw_pattern.shape == (2, 2)
         cfa = "".join(chr(raw.color_desc[colour]) for colour in _cell(raw)) if bayer else ""
         if cfa not in PATTERNS:
-            x_trans = raw.raw_type == rawpy.RawType.Flat and raw.raw_pattern.shape == (6, 6)
-            raise RawvidError(
-                f"{self.path}: is {'X-Trans' if x_trans else 'demosaiced, monochrome or of other colours'}, and only "
-                "Bayer raw is supported. Develop it to 16-bit TIFF and denoise that."
-            )
+            raise unsupported_sensor(self.path, x_trans=flat and raw.raw_pattern.shape == (6, 6))
         return cfa
 
     def _facts(self, raw: Any) -> dict[str, Any]:
         cfa, (red, green, blue, _) = self._pattern(raw), raw.camera_whitebalance
-        levels = {"cfa": cfa, "black": float(np.mean(raw.black_level_per_channel)), "white": raw.white_level}
+        levels = {"cfa": cfa, "black": float(_blacks(raw).mean()), "white": _white(raw)}
         return levels | ({"white_balance": (red / green, 1.0, blue / green)} if min(red, green, blue) > 0 else {})
 
-    def read(self, index: int) -> np.ndarray:
+    def read(self, index: int, track: int = 0) -> np.ndarray:
         with self._open() as raw:
             self._known = self._facts(raw)
             return raw.raw_image_visible.copy()
@@ -90,51 +148,32 @@ class CameraRaw(Source):
             self.read(0)
         return self._known
 
-    @staticmethod
-    def output_suffix(path: Path, as_float: bool) -> str:
-        return path.suffix if path.suffix.lower() == ".dng" else ".dng"
+    def output_suffix(self, as_float: bool) -> str:
+        return ".dng"
 
-    def _own_tags(self) -> tuple[Any, dict[int, Any]]:
-        """A DNG's byte order and `_KEPT_TAGS`, from its first directory and its mosaic's."""
-        if self.path.suffix.lower() != ".dng":
-            return "<", {}
-        with tifffile.TiffFile(self.path) as file:
-            first = file.pages.first
-            pages: list[Any] = [first, *(page for page in first.pages or () if page.subfiletype == 0)]  # type: ignore[union-attr]
-            return file.byteorder, {
-                tag.code: _copy(tag) for page in pages for tag in page.tags if tag.name in _KEPT_TAGS
-            }
-
-    def _libraw_tags(self, dng: bool) -> dict[str, tuple[str, Any]]:
+    def write(self, path: Path, frames: NewFrames) -> None:
         with self._open() as raw:
-            facts, blacks = self._facts(raw), np.array(raw.black_level_per_channel, float)[_cell(raw)]
-            colour = {
-                "UniqueCameraModel": ("s", "Denoised raw"),
+            facts, (texts, directories) = self._facts(raw), _exif(self.path, raw)
+            daylight = raw.daylight_whitebalance[:3] if min(raw.daylight_whitebalance[:3]) > 0 else (1, 1, 1)
+            gains = facts.get("white_balance", daylight)
+            named: dict[str, tuple[str, Any]] = {
+                "DNGVersion": ("B", [1, 4, 0, 0]),
                 "Orientation": ("H", [_ORIENTATIONS[raw.sizes.flip]]),
-                "ColorMatrix1": ("2i", _fractions(raw.rgb_xyz_matrix[:3].flatten())),
+                "ColorMatrix1": ("2i", _fractions(_xyz_to_camera(raw).flatten())),
                 "CalibrationIlluminant1": ("H", [_D65]),
-                "AsShotNeutral": ("2I", _fractions(1 / gain for gain in facts.get("white_balance", (1, 1, 1)))),
+                "AsShotNeutral": ("2I", _fractions(gains[1] / gain for gain in gains)),
+                "CFARepeatPatternDim": ("H", [2, 2]),
+                "CFAPattern": ("B", ["RGB".index(colour) for colour in facts["cfa"]]),
+                "BlackLevelRepeatDim": ("H", [2, 2]),
+                "BlackLevel": ("2I", _fractions(_blacks(raw), 1000)),
+                "WhiteLevel": ("I", [facts["white"]]),
+                "NewSubfileType": ("I", [0]),
             }
-        return ({} if dng else colour) | {
-            "DNGVersion": ("B", [1, 4, 0, 0]),
-            "CFARepeatPatternDim": ("H", [2, 2]),
-            "CFAPattern": ("B", ["RGB".index(colour) for colour in facts["cfa"]]),
-            "BlackLevelRepeatDim": ("H", [2, 2]),
-            "BlackLevel": ("2I", _fractions(blacks, 1000)),
-            "WhiteLevel": ("I", [facts["white"]]),
-        }
-
-    def write(self, path: Path, frames: Iterator[np.ndarray]) -> None:
-        order, tags = self._own_tags()
-        for name, (kind, values) in self._libraw_tags(dng=bool(tags)).items():
-            tags[_TAG[name]] = (_TAG[name], kind, 0 if kind == "s" else len(values) // len(kind), values, True)
-        extra = list(tags.values())
+        model = " ".join(texts[code].strip("\0 ") for code in (_TAG["Make"], _TAG["Model"]) if code in texts)
+        texts[_TAG["UniqueCameraModel"]] = model or "Denoised raw"
+        tags = [(_TAG[name], kind, len(values) // len(kind), values, True) for name, (kind, values) in named.items()]
+        tags += [(code, "s", 0, text.encode("latin-1"), True) for code, text in texts.items()]
         tifffile.imwrite(
-            path,
-            next(frames),
-            byteorder=order,
-            photometric="cfa",
-            metadata=None,
-            software="rawvid",
-            extratags=[*extra, (254, "I", 1, 0, True)],
+            path, frames(0, 0), byteorder="<", photometric="cfa", metadata=None, software=False, extratags=tags
         )
+        _attach(path, directories)

@@ -40,6 +40,10 @@ def _add_camera(parser: argparse.ArgumentParser) -> None:
     _setting(parser, "--black", "camera.black", "N", "its black level")
     _setting(parser, "--white", "camera.white", "N", "its white level")
     _setting(parser, "--dataset", "camera.dataset", "NAME", "its array, in HDF5 files that hold several")
+    _setting(parser, "--axes", "camera.axes", "TCYX", "what its arrays' axes are, where the files do not say")
+    _setting(parser, "--sequence", "camera.sequence", "N", "which number in its files' names counts frames, or all")
+    _setting(parser, "--size", "camera.size", "WxH", "the frame size of headerless dumps")
+    _setting(parser, "--dtype", "camera.dtype", "TYPE", "their values: uint8, uint16, or >u2 for big-endian")
 
 
 def _add_plugin(parser: argparse.ArgumentParser) -> None:
@@ -85,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     denoise = command(commands, "denoise", _denoise, "denoise your footage, or resume that", about_settings)
     denoise.add_argument("source", type=Path, metavar="IN", help="a file, or a folder of frames or clips")
     denoise.add_argument("out", type=Path, metavar="OUT", help="a folder; for one file, a file will do")
-    denoise.add_argument("--checkpoint", type=Path, metavar="FILE", help="in place of the starter weights")
+    denoise.add_argument("--checkpoint", metavar="FILE", help="a file, or `starter` (the default)")
     denoise.add_argument("--adapt", action="store_true", help="first fine-tune on the footage itself")
     denoise.add_argument("--float", action="store_true", help="write 32-bit floats: better for very dark footage")
     denoise.add_argument("--precision", default="32", metavar="P", help="32, or faster: auto, bf16-mixed or 16-mixed")

@@ -1,12 +1,12 @@
 """How a command ends."""
 
-import errno
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from rawvid import interruption
+from rawvid import interruption, memory
 from rawvid.errors import RawvidError
+from rawvid.files import DISK_FULL
 
 
 def _to_stderr(message: str) -> None:
@@ -25,10 +25,14 @@ def exit_code(action: Callable[[], Any], tell: Callable[[str], Any] = _to_stderr
         tell(str(error))
         return 1
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = "Free some space, or choose another --cache or --out" if full else "Check the path and its permissions"
-        tell(
-            f"{error.filename or 'Writing'}: {error.strerror or error}. {remedy}, then run again; finished work stays."
-        )
+        cause, remedy = error.strerror or error, "Check the path and its permissions"
+        if error.errno in DISK_FULL:
+            cause, remedy = f"the disk is full ({cause})", "Free some space, or write to another disk"
+        tell(f"{error.filename or 'Writing'}: {cause}. {remedy}, then run again; finished work stays.")
+        return 1
+    except Exception as error:
+        if not memory.ran_out(error):
+            raise
+        tell("There is not enough memory. Use smaller frames or batches, or a machine with more; finished work stays.")
         return 1
     return 0

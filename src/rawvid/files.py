@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import errno
 import hashlib
 import json
 import os
@@ -9,10 +10,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_PROBE_BYTES = 2**16
+
+
+def _lack_of_space(scratch: Path) -> OSError | None:
+    """NumPy, HDF5 and others report a short write without its cause. Writing on brings that out."""
+    try:
+        with scratch.open("ab") as file:
+            file.write(bytes(_PROBE_BYTES))
+    except OSError as error:
+        return error if error.errno in DISK_FULL else None
+    return None
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` only if the block succeeds."""
+def replacing(path: Path, called: Path | None = None) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only if the block succeeds. Errors name `called`, or else `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:
@@ -20,8 +34,11 @@ def replacing(path: Path) -> Iterator[Path]:
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), error.filename or str(path)) from error
+    except (OSError, RuntimeError) as error:
+        if not isinstance(cause := _lack_of_space(scratch) or error, OSError):
+            raise
+        other = cause.errno not in DISK_FULL and cause.filename not in (None, str(scratch)) and cause.filename
+        raise OSError(cause.errno, cause.strerror or str(cause), other or str(called or path)) from error
     finally:
         scratch.unlink(missing_ok=True)
 

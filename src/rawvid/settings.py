@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, MappingNode, SequenceNode
 
 from rawvid.errors import RawvidError, reading, suggest
 
@@ -35,7 +35,20 @@ class Section(BaseModel):
             raise RawvidError(f"{source}, at {place}: {cause}{got}.") from error
 
 
+def _require_finite(text: str | bytes) -> None:
+    """Aliases can make a short text unfold without end."""
+    nodes = [YAML(typ="safe", pure=True).compose(text)]
+    for node in nodes:
+        if isinstance(node, MappingNode):
+            nodes += [part for pair in node.value for part in pair]
+        elif isinstance(node, SequenceNode):
+            nodes += node.value
+        if len(nodes) > 2 * _MOST_VALUES:
+            raise ValueError(f"it unfolds to over {_MOST_VALUES:,} values, as aliases do that nest or hold themselves")
+
+
 def parse_yaml(text: str | bytes) -> Any:
+    _require_finite(text)
     return YAML(typ="safe", pure=True).load(text)
 
 
@@ -46,10 +59,4 @@ def read_mapping(path: Path, example: str) -> dict[str, Any]:
         content = parse_yaml(path.read_bytes())
     if not isinstance(content, dict):
         raise RawvidError(f"{path}: must hold `key: value` lines, such as `{example}`.")
-    # Aliases can make a short file unfold without end.
-    values: list[Any] = [content]
-    for value in values:
-        values.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
-        if len(values) > _MOST_VALUES:
-            raise RawvidError(f"{path}: unfolds to over {_MOST_VALUES:,} values. Remove its nested aliases.")
     return content

@@ -1,19 +1,20 @@
 """Where `denoise` writes: never over an input or a stranger's file, and with enough noted to resume."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from rawvid.datamodules.formats import FORMATS
-from rawvid.datamodules.recordings import OUTPUTS, STATE, Recording, base_folder
+from rawvid.datamodules.footage_files import OUTPUTS, STATE, base_folder, read_outputs
+from rawvid.datamodules.formats import FORMATS, open_source
+from rawvid.datamodules.recordings import Take
 from rawvid.errors import RawvidError
-from rawvid.files import digest, read_json, write_json
+from rawvid.files import digest, write_json
 
 _NEIGHBOURS = 8
 """An output is made again if an input this many files away has changed."""
@@ -21,11 +22,12 @@ _NEIGHBOURS = 8
 
 @dataclass(frozen=True)
 class Target:
-    """One output file, and the input file and frames of the clip that it stands for."""
+    """One output file, and the input file that it stands for."""
 
     path: Path
     source: Path
-    frames: range
+    first: int
+    """The place of its first frame in the clip."""
     inputs: str
     """A digest of the files that it depends on."""
 
@@ -37,8 +39,9 @@ def _identity(path: Path) -> tuple[int, int]:
 
 
 class Destination:
-    def __init__(self, source: Path, out: Path, recordings: list[Recording], as_float: bool, preview: bool) -> None:
-        self.one_file = source.is_file() and out.suffix.lower() in FORMATS and not out.is_dir()
+    def __init__(self, source: Path, out: Path, takes: list[Take], as_float: bool, preview: bool) -> None:
+        names_a_file = out.suffix.lower() in FORMATS or (bool(out.suffix) and out.suffix == source.suffix)
+        self.one_file = source.is_file() and names_a_file and not out.is_dir()
         self.folder = out.parent if self.one_file else out
         self.state = self.folder / (f"{STATE}-{out.name}" if self.one_file else STATE)
         name = f"{out.stem}-preview.jpg" if self.one_file else "preview.jpg"
@@ -48,11 +51,11 @@ class Destination:
             raise RawvidError(f"{out}: output keeps the input's format and files. Give a folder's name.")
         if self.folder.exists() and not self.folder.is_dir():
             raise RawvidError(f"{self.folder}: is a file. Give a folder for the output.")
-        self.targets = [self._targets(recording) for recording in recordings]
+        self.targets = [self._targets(take) for take in takes]
         self._require_distinct()
 
-    def _path(self, file: Path) -> Path:
-        suffix = FORMATS[file.suffix.lower()].output_suffix(file, self._as_float)
+    def _path(self, file: Path, take: Take) -> Path:
+        suffix = open_source(file, take.camera).output_suffix(self._as_float)
         if not self.one_file:
             return self._out / file.relative_to(base_folder(self._source)).with_suffix(suffix)
         if self._out.suffix.lower().removesuffix("f") != suffix.lower().removesuffix("f"):
@@ -61,20 +64,16 @@ class Destination:
             )
         return self._out
 
-    def _targets(self, recording: Recording) -> list[Target]:
-        groups = [
-            (file, [index for index, _ in run])
-            for file, run in groupby(enumerate(recording.frames.files), lambda x: x[1])
-        ]
-        stats = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file, _ in groups]
+    def _targets(self, take: Take) -> list[Target]:
+        stats = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in take.files]
         return [
             Target(
-                self._path(file),
+                self._path(file, take),
                 file,
-                range(indices[0], indices[-1] + 1),
+                place,
                 digest(stats[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS + 1]),
             )
-            for place, (file, indices) in enumerate(groups)
+            for place, file in enumerate(take.files)
         ]
 
     @property
@@ -96,20 +95,34 @@ class Destination:
         return Path(os.path.relpath(path, self.folder)).as_posix()
 
     def _notes(self) -> dict[str, list[str]]:
-        """For each output, digests of its settings and source, and of the weights and its inputs' content."""
-        return read_json(self.state / OUTPUTS) if (self.state / OUTPUTS).exists() else {}
+        if (notes := read_outputs(self.state)) is None and not self._overwrite:
+            raise RawvidError(f"{self.state}: is damaged, so the work cannot resume. Add --overwrite to start afresh.")
+        return notes or {}
+
+    def _mend_state(self) -> None:
+        """Remove what stands in the way of a fresh start. Adapted checkpoints stay."""
+        if not self.state.is_dir():
+            self.state.unlink(missing_ok=True)
+        for path in (self.state / OUTPUTS, self.state / "lock"):
+            if path.is_dir():
+                shutil.rmtree(path)
+        if (self.state / "frames").is_file():
+            (self.state / "frames").unlink()
 
     def _origin(self, source: Path) -> str:
         return digest([self._settings, source.resolve()])
 
     @contextmanager
     def claimed(self, settings: Any, overwrite: bool) -> Iterator[None]:
-        self._settings, self._overwrite, notes = settings, overwrite, self._notes()
+        self._settings, self._overwrite = settings, overwrite
+        notes = self._notes()
         outputs = [(target.path, target.source) for target in self._all]
         for path, source in [] if overwrite else outputs + ([(self.preview, self._source)] if self.preview else []):
             if path.exists() and notes.get(self._name(path), [None])[0] != self._origin(source):
                 whose = "from other input or with other settings" if self._name(path) in notes else "by something else"
                 raise RawvidError(f"{path}: exists already, written {whose}. Give another folder, or add --overwrite.")
+        if overwrite:
+            self._mend_state()
         self.state.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(self.state / "lock", blocking=False):
@@ -129,8 +142,17 @@ class Destination:
             notes[self._name(target.path)] = note
         if self.preview:
             notes[self._name(self.preview)] = [self._origin(self._source)]
+        if self._overwrite:
+            shutil.rmtree(self.state / "frames", ignore_errors=True)
         write_json(self.state / OUTPUTS, notes)
         self._begun = notes
+
+    def adaptation(self, key: str) -> Path:
+        """A folder for the work of fine-tuning."""
+        folder = self.state / f"adapt-{key}"
+        if self._overwrite:
+            shutil.rmtree(folder, ignore_errors=True)
+        return folder
 
     def spool(self, target: Target) -> Path:
         """A folder for the finished frames of a file that is not whole yet."""

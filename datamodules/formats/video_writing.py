@@ -1,0 +1,193 @@
+"""A video again with new pictures: its main track is encoded anew, and all else is copied."""
+
+import io
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import av
+from av.codec.context import Flags
+
+from rawvid.datamodules.formats.video_planes import converted, has_alpha
+from rawvid.errors import RawvidError
+
+MUXERS = {".mp4": "mp4", ".mov": "mov", ".m4v": "mp4", ".mkv": "matroska", ".avi": "avi", ".webm": "webm"}
+_HIGH_QUALITY = {
+    **{codec: {"qmin": "1", "qmax": "2"} for codec in ("mpeg4", "mpeg2video", "mpeg1video", "mjpeg")},
+    **{codec: {"crf": "12"} for codec in ("h264", "vp8", "vp9", "av1")},
+    "hevc": {"crf": "12", "x265-params": "log-level=none"},
+}
+_LOSSLESS = {"h264": {"qp": "0"}, "hevc": {"x265-params": "log-level=none:lossless=1"}}
+_LOSSLESS_SETTINGS = re.compile(rb"x26[45] .*?( qp=0\b| lossless )", re.DOTALL)
+"""x264 and x265 note their settings at the start of the stream."""
+_PRORES_PROFILES = {"Proxy": "0", "LT": "1", "Standard": "2", "HQ": "3", "4444": "4", "XQ": "5"}
+_COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
+_SET_BY_MUXER = ("major_brand", "minor_version", "compatible_brands", "encoder")
+_TIMECODE_BYTES = 4
+
+
+def open_video(path: Path) -> Any:
+    # A playlist under a video's name must not make FFmpeg fetch anything.
+    return av.open(str(path.absolute()), options={"protocol_whitelist": "file"})
+
+
+def main_track(file: Any) -> Any:
+    pictures = [track for track in file.streams.video if not track.disposition & av.stream.Disposition.attached_pic]
+    if not pictures:
+        raise ValueError("it has no video track")
+    return pictures[0]
+
+
+def _is_timecode(track: Any) -> bool:
+    entries = track.index_entries
+    return (
+        track.type == "data"
+        and "timecode" in track.metadata
+        and len(entries) > 0
+        and entries[0].size == _TIMECODE_BYTES
+    )
+
+
+def _can_copy(track: Any, muxer: str) -> bool:
+    if track.type == "data" and not (track.name or _is_timecode(track)):  # FFmpeg would write it with no description
+        return False
+    try:
+        with av.open(io.BytesIO(), "w", muxer) as trial:
+            trial.add_stream_from_template(track, opaque=True)
+            trial.start_encoding()
+    except (av.FFmpegError, ValueError):
+        return False
+    return True
+
+
+class Rewriter:
+    def __init__(self, path: Path, first: Any, times: Sequence[int], durations: Sequence[int]) -> None:
+        """`first` is the first decoded frame. `times` and `durations` are each frame's, in its track's time base."""
+        self._path, self._first, self._times, self._durations = path, first, times, durations
+        self._muxer = MUXERS[path.suffix.lower()]
+        with open_video(path) as original:
+            main = main_track(original)
+            start = (main.codec_context.extradata or b"") + bytes(next(original.demux(main)))[:10_000]
+            self._lossless = bool(_LOSSLESS_SETTINGS.search(start))
+            # The muxer makes a chapter track anew.
+            others = [t for t in original.streams if t.index != main.index and t.discard != av.stream.Discard.all]
+            self._copied = [t.index for t in others if t.type == "audio" or _can_copy(t, self._muxer)]
+            left = [track for track in others if track.index not in self._copied]
+            self._timecode = {
+                key: t.metadata[key] for t in left for key in ("timecode", "reel_name") if key in t.metadata
+            }
+            self.lost = [f"{t.type} track {t.index}" for t in left if not _is_timecode(t)]
+            self._tags = dict(original.metadata)
+            if "creation_time" in self._tags:  # FFmpeg joins two notes of it into one that it cannot parse
+                self._tags["creation_time"] = self._tags["creation_time"].split(";")[-1]
+            self._hidden_alpha = main.metadata.get("alpha_mode", main.metadata.get("ALPHA_MODE")) == "1"
+        self._options = (
+            {"brand": self._tags["major_brand"]}
+            if "major_brand" in self._tags and self._muxer in ("mov", "mp4")
+            else {}
+        )
+
+    def rehearse(self) -> None:
+        """Write the first frame to memory, which shows what the encoder or the container will not take."""
+        trial = io.BytesIO()
+        self.write(trial, lambda frame, index: frame, 1)
+        trial.seek(0)
+        with av.open(trial) as written:
+            missing = self._tags.keys() - {*written.metadata, *_SET_BY_MUXER}
+        if missing and self._muxer in ("mov", "mp4"):  # a maker's own keys need QuickTime's other kind of list
+            self._options["movflags"] = "use_metadata_tags"
+
+    def _encoder(self, track: Any, global_header: bool) -> Any:
+        old, first = track.codec_context, self._first
+        codec = old.codec.canonical_name
+        name = "libx264rgb" if codec == "h264" and first.format.is_rgb else "prores_ks" if codec == "prores" else codec
+        encoder: Any = av.CodecContext.create(name, "w")
+        encoder.options = dict((self._lossless and _LOSSLESS.get(codec)) or _HIGH_QUALITY.get(codec, {}))
+        if codec == "prores":
+            encoder.options["profile"] = _PRORES_PROFILES.get(old.profile, "3")
+        elif codec == "dnxhd" and (old.profile or "").startswith("DNXHR"):
+            encoder.options["profile"] = old.profile.lower().replace(" ", "_")
+        # The raw encoder lists no formats, and AVI takes unnamed colour to be BGR.
+        offered = encoder.codec.video_formats or [first.format, "bgr24"]
+        nearest: Any = av.codec.find_best_pix_fmt_of_list(offered, first.format, has_alpha(first.format))[0]
+        loses_alpha = has_alpha(first.format) and not has_alpha(nearest)
+        if self._hidden_alpha or (loses_alpha and first.to_ndarray(format="rgba")[..., 3].min() < 255):
+            raise RawvidError(f"{self._path}: has transparency, which would be lost. Export its frames as PNG or TIFF.")
+        encoder.width, encoder.height, encoder.pix_fmt = first.width, first.height, nearest.name
+        # The encoder counts frames, as some can do nothing else, and its packets get their times afterwards.
+        encoder.framerate = track.guessed_rate or 25
+        encoder.time_base = 1 / encoder.framerate
+        for tag in _COLOUR_TAGS:
+            setattr(encoder, tag, getattr(first, tag))
+        encoder.chroma_sample_location, encoder.field_order = first.chroma_location, old.field_order
+        if track.sample_aspect_ratio:
+            encoder.sample_aspect_ratio = track.sample_aspect_ratio
+        if codec in ("mpeg4", "mpeg2video") and old.has_b_frames:  # without them it would be another profile
+            encoder.max_b_frames = 2
+        if first.interlaced_frame:
+            encoder.flags |= Flags.interlaced_dct
+        if global_header:
+            encoder.flags |= Flags.global_header
+        encoder.open()
+        return encoder
+
+    def _add_tracks(self, original: Any, file: Any, encoder: Any) -> dict[int, Any]:
+        main = main_track(original)
+        copies = {}
+        for track in (original.streams[index] for index in sorted([main.index, *self._copied])):
+            copy = copies[track.index] = file.add_stream_from_template(track, opaque=True)
+            copy.metadata.update(track.metadata)
+            copy.disposition = track.disposition
+        copy = copies[main.index]
+        copy.metadata.update(self._timecode | main.metadata)
+        coding = copy.codec_context
+        coding.extradata, coding.pix_fmt, coding.reorder_depth = (
+            encoder.extradata,
+            encoder.pix_fmt,
+            encoder.reorder_depth,
+        )
+        coding.bits_per_coded_sample = encoder.bits_per_coded_sample or coding.bits_per_coded_sample
+        if main.sample_aspect_ratio:  # the container may know it when the codec does not
+            copy.sample_aspect_ratio = coding.sample_aspect_ratio = main.sample_aspect_ratio
+        # Some tags name the pixel format.
+        same_pixels = encoder.pix_fmt == self._first.format.name or not encoder.codec_tag.strip("\0")
+        coding.codec_tag = main.codec_context.codec_tag if same_pixels else encoder.codec_tag
+        return copies
+
+    def _timed(self, packet: Any, track: Any, copy: Any) -> Any:
+        def time(index: int) -> int:
+            nearest = min(max(index, 0), len(self._times) - 1)
+            return self._times[nearest] + (index - nearest) * max(self._durations[nearest], 1)
+
+        packet.duration = self._durations[packet.pts]
+        packet.pts, packet.dts = time(packet.pts), time(packet.pts if packet.dts is None else packet.dts)
+        packet.time_base, packet.stream = track.time_base, copy
+        return packet
+
+    def write(self, target: str | io.BytesIO, replace: Callable[[Any, int], Any], count: int) -> None:
+        """`replace` gives the new frame for each of the first `count` decoded ones and its number."""
+        with (
+            open_video(self._path) as original,
+            av.open(target, "w", self._muxer, container_options=self._options) as file,
+        ):
+            main = main_track(original)
+            encoder = self._encoder(main, bool(file.format.flags & av.format.Flags.global_header.value))
+            copies, index = self._add_tracks(original, file, encoder), 0
+            file.metadata.update({key: value for key, value in self._tags.items() if key not in _SET_BY_MUXER})
+            file.set_chapters(original.chapters())
+            for packet in original.demux():
+                if packet.stream.index == main.index:
+                    for decoded in packet.decode()[: count - index]:
+                        frame = converted(replace(decoded, index), encoder.pix_fmt)
+                        frame.pts, frame.time_base, frame.duration, frame.pict_type = index, encoder.time_base, 1, 0
+                        file.mux([self._timed(new, main, copies[main.index]) for new in encoder.encode(frame)])
+                        index += 1
+                elif packet.stream.index in copies and packet.size:
+                    packet.stream = copies[packet.stream.index]
+                    file.mux(packet)
+                if index == count < len(self._times):
+                    break
+            file.mux([self._timed(new, main, copies[main.index]) for new in encoder.encode()])
+        if index < count:
+            raise RawvidError(f"{self._path}: frame {index} is damaged. Copy or export it again.")
