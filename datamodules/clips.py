@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class _CleanFrame:
     video: bool
 
     def __call__(self, path: Path, index: int) -> np.ndarray:
-        return as_rgb(open_source(path).read(index), path) if self.video else read_rgb(path)
+        return as_rgb(cast(Video, open_source(path)).read_rgb(index), path) if self.video else read_rgb(path)
 
 
 def _find_clips(root: Path) -> list[Clip]:

@@ -51,7 +51,8 @@ class Folder(Footage):
     The middle quarter of each frame's rows is the test split, so even one short clip has both.
 
     Args:
-        cfa, black, white, dataset, white_balance: what the files and camera.yaml do not say.
+        cfa, black, white, dataset, white_balance, axes, sequence, size, dtype, rgb: what the
+            files and camera.yaml do not say.
     """
 
     title = "Own footage"
@@ -65,9 +66,15 @@ class Folder(Footage):
         white: float | None = None,
         dataset: str | None = None,
         white_balance: tuple[float, float, float] | None = None,
+        axes: str | None = None,
+        sequence: int | str | None = None,
+        size: str | None = None,
+        dtype: str | None = None,
+        rgb: bool | None = None,
     ) -> None:
         super().__init__(root)
         given: dict[str, Any] = {"cfa": cfa, "black": black, "white": white, "dataset": dataset}
+        given |= {"axes": axes, "sequence": sequence, "size": size, "dtype": dtype, "rgb": rgb}
         self.camera = Camera.checked(given | {"white_balance": white_balance}, "The camera")
         self.by_channel = False
         """Serve each channel of RGB as a grey clip."""

@@ -15,6 +15,7 @@ from rawvid.plugins import Plugin, installed, split_file
 from rawvid.settings import parse_yaml, read_mapping
 from rawvid.stage import default_cache
 
+_MOST_INCLUDES = 100
 _COMPONENT_KEYS = ("class", "objective", "backbone", "camera", "synthetic", "external", "noise", "noise_model")
 _PLUGIN_LISTS = ("callbacks", "loggers", "metrics", "plugins")
 
@@ -63,13 +64,18 @@ def _anchored(value: Any, folder: Path, keys: tuple[Any, ...] = ()) -> Any:
     return value
 
 
-def _read(path: Path, chain: tuple[Path, ...] = ()) -> dict[str, Any]:
+def _read(path: Path, chain: tuple[Path, ...] = (), read: list[Path] | None = None) -> dict[str, Any]:
+    """`chain` has the files that lead to this one, and `read` all that were read so far."""
     if path.resolve() in chain:
         raise RawvidError(f"{path}: includes itself. Remove that include.")
+    read = [] if read is None else read
+    read.append(path)
+    if len(read) > _MOST_INCLUDES:
+        raise RawvidError(f"{read[0]}: includes over {_MOST_INCLUDES} files, counting repeats. Include each file once.")
     content = read_mapping(path, "include: exp2")
     included = content.pop("include", None) or []
     parents = [
-        _read(_locate(str(name), path.parent, built_in("parts")), (*chain, path.resolve()))
+        _read(_locate(str(name), path.parent, built_in("parts")), (*chain, path.resolve()), read)
         for name in (included if isinstance(included, list) else [included])
     ]
     return reduce(merge, [*parents, _anchored(content, path.absolute().parent)])
@@ -163,4 +169,7 @@ def resolve(
     if experiment.only:
         experiment.only += added
     experiment.out, experiment.cache = (folder.expanduser().absolute() for folder in (experiment.out, experiment.cache))
+    for folder in map(str, (experiment.out, experiment.cache)) if experiment.slurm.enabled else ():
+        if len(f"{folder}/".splitlines()) > 1:
+            raise RawvidError(f"{folder!r}: has a line break, which a Slurm script cannot hold. Choose another folder.")
     return experiment

@@ -70,8 +70,7 @@ class Video(Source):
         self._planes = Planes(self._first, rgb=bool(camera.rgb))
         self.tracks = self._planes.tracks(len(self._times))
         self._cursors = [_Cursor(path, partial(self._planes.read, track=track)) for track in range(len(self.tracks))]
-        self.read_rgb = _Cursor(path, _rgb)
-        """A frame as full-range RGB (H, W, 3), of 8 bits or 16."""
+        self._rgb = _Cursor(path, _rgb)
 
     def _take_timing(self, file: Any, track: Any) -> None:
         packets, end = [], 0.0
@@ -94,6 +93,10 @@ class Video(Source):
 
     def read(self, index: int, track: int = 0) -> np.ndarray:
         return self._cursors[track](index)
+
+    def read_rgb(self, index: int) -> np.ndarray:
+        """(H, W, 3) in full range, of 8 bits or 16."""
+        return self._rgb(index)
 
     def known(self) -> dict[str, Any]:
         levels: dict[str, Any] = {"white": 2**self._planes.bits - 1}

@@ -53,7 +53,7 @@ class Planes:
         name = "gray" if self.ramp else _planar(first.format).name
         self._from_yuv = rgb and name.startswith("yuv")
         if self._from_yuv:
-            name = "gbrap16le" if has_alpha(first.format) else "gbrp16le"
+            name = re.sub(r"yuv(a?)j?\d{3}p", r"gbr\1p", name)
         self.format = av.VideoFormat(name, first.width, first.height)
         colours = [part for part in self.format.components if not part.is_alpha]
         self.cfa = self.format.name[6:10].upper() if self.format.is_bayer else None

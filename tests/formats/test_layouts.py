@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.ndimage
 import tifffile
-from footage import CAMERA, record
+from footage import CAMERA, gain, record
 from PIL import Image
 
 import rawvid
@@ -215,3 +215,10 @@ def test_gaps_stay_gaps_and_never_reach_the_denoiser(denoiser):
     np.testing.assert_array_equal(tifffile.imread(out), stack + 1)
     (seen,) = clips.values()
     np.testing.assert_array_equal(seen[1][:3], stack[1, 6:3:-1])
+
+
+def test_packed_arrays_come_back_packed():
+    noisy, clean = (packed(stack) for stack in record())
+    output = rawvid.denoise(noisy, **CAMERA)
+    assert (output.shape, output.dtype) == (noisy.shape, noisy.dtype)
+    assert min(gain(*(x[..., plane] for x in (output, noisy, clean))) for plane in range(4)) > 2

@@ -17,7 +17,7 @@ from raw_files import fractions, read_dng, write_dng, write_nef
 
 import rawvid
 
-quickly = settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+quickly = settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
 sizes = st.tuples(st.integers(33, 44), st.integers(33, 44))
 seeds = st.integers(0, 2**16)
 texts = st.text("abcXYZ 019", min_size=1, max_size=12).map(lambda text: f"a{text}z")

@@ -49,7 +49,7 @@ def test_video_can_go_through_rgb_for_a_network_that_needs_it(denoiser, matrix):
     write_video("a.mkv", "ffv1", "yuv420p", planes, prepare=lambda s: setattr(s.codec_context, "colorspace", matrix))
     clips = denoiser()
     rawvid.denoise("a.mkv", "b.mkv", rgb=True)
-    np.testing.assert_allclose(np.divide(*clips.values(), 257), decoded("a.mkv", format="rgb24"), atol=3)
+    np.testing.assert_allclose(*clips.values(), decoded("a.mkv", format="rgb24"), atol=3)
     np.testing.assert_allclose(np.array(decoded("b.mkv"), int), planes, atol=1)
 
 

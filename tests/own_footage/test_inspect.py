@@ -1,19 +1,11 @@
 """What `inspect` says of footage."""
 
-import json
-import os
-import pty
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.ndimage
 from footage import CAMERA, record, save, scene
-from helpers import RAWVID
 
 import rawvid
-from rawvid import RawvidError
 from rawvid.own_footage.inspection import as_text
 
 

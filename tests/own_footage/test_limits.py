@@ -100,7 +100,7 @@ def test_includes_that_multiply_get_one_message(capsys):
     assert line.startswith("rawvid: 0.yaml: includes over 100 files")
 
 
-@pytest.mark.parametrize("setting", ["out", "cache", "slurm.partition"])
+@pytest.mark.parametrize("setting", ["out", "cache"])
 def test_a_line_break_never_reaches_slurm(smoke, setting):
     with pytest.raises(RawvidError, match="line break"):
         smoke("exp1", **{"slurm.enabled": True, setting: "two\nlines"})

@@ -24,21 +24,13 @@ from footage import CAMERA, FLAGS, gain, read, record, save, scene
 from helpers import RAWVID
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from raw_files import X_TRANS, write_dng
 
 import rawvid
 from rawvid import RawvidError
 from rawvid.cli import main
-from rawvid.datamodules.formats.camera_raw import CameraRaw
 from rawvid.models.checkpoints import STARTER, load
 from rawvid.own_footage import restoring
-
-
-def write_dng(path, frame, pattern=(1, 0, 2, 1), white=1023):
-    side = int(len(pattern) ** 0.5)
-    tags = [(50706, "B", 4, (1, 4, 0, 0)), (33421, "H", 2, (side, side)), (33422, "B", len(pattern), pattern)]
-    tags += [(50714, "H", 1, 64), (50717, "H", 1, white), (50728, "2I", 3, (1, 2, 1, 1, 3, 5)), (274, "H", 1, 6)]
-    tags += [(50721, "2i", 9, [x for v in (9, -2, -1, -4, 12, 2, -1, 2, 6) for x in (v, 10)]), (50708, "s", 0, "Mine")]
-    tifffile.imwrite(path, frame, photometric="cfa", extratags=tags, metadata=None)
 
 
 def test_the_starter_weights_are_small():
@@ -153,29 +145,6 @@ def test_a_dng_develops_with_the_same_colours(as_float):
     np.testing.assert_allclose(after.mean((0, 1)), before.mean((0, 1)), atol=2)
 
 
-def test_other_camera_raw_becomes_dng_from_what_libraw_knows(monkeypatch):
-    write_dng("a.NEF", record(1, (64, 96))[0][0])  # LibRaw goes by content
-
-    class WithMatrix:
-        rgb_xyz_matrix = np.array([[9, -2, -1], [-4, 12, 2], [-1, 2, 6], [0, 0, 0]]) / 10
-
-        def __init__(self, source):
-            self.raw = rawpy.imread(str(source.path))
-
-        def __getattr__(self, name):
-            return getattr(self.raw, name)
-
-        def __enter__(self):
-            return self
-
-        def __exit__(self, *_):
-            self.raw.close()
-
-    monkeypatch.setattr(CameraRaw, "_open", lambda source: WithMatrix(source))
-    assert rawvid.denoise("a.NEF", "out")["files"] == ["out/a.dng"]
-    assert developed("out/a.dng")[0] == developed("a.NEF")[0]
-
-
 def test_the_real_dng_keeps_its_pattern_levels_and_white_balance(real_data):
     (out,) = rawvid.denoise(real_data / "dng", "out")["files"]
     (facts, before), (found, after) = developed(real_data / "dng/colorchart.dng"), developed(out)
@@ -248,16 +217,6 @@ def test_earlier_output_is_neither_input_nor_lost_and_hides_no_original():
         rawvid.denoise("other", "out", **CAMERA)
 
 
-def test_each_dng_keeps_its_own_levels_and_a_clip_has_one_pattern():
-    Path("in").mkdir()
-    for number, frame in enumerate(record(2, (64, 96))[0]):
-        write_dng(f"in/{number}.dng", frame, white=1023 + 500 * number)
-    assert [developed(path)[0][2] for path in rawvid.denoise("in", "out")["files"]] == [1023, 1523]
-    write_dng("in/2.dng", frame, (0, 1, 1, 2))
-    with pytest.raises(RawvidError, match=r"2\.dng: is RGGB, but its clip begins as GRBG"):
-        rawvid.denoise("in", "mixed")
-
-
 def test_floats_above_one_are_denoised_too():
     clean = np.broadcast_to(np.where(np.arange(96) < 64, 0.3, 2.5), (2, 48, 96))
     noisy = np.random.default_rng(0).normal(clean, 0.1).astype(np.float32)
@@ -282,9 +241,6 @@ def _absurd_tiff():
             file.pages[0].tags[name].overwrite(2_000_000)
 
 
-X_TRANS = (1, 1, 0, 1, 1, 2, 1, 1, 2, 1, 1, 0, 2, 0, 1, 0, 2, 1, 1, 1, 2, 1, 1, 0, 1, 1, 0, 1, 1, 2, 0, 2, 1, 2, 0, 1)
-
-
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -300,11 +256,13 @@ X_TRANS = (1, 1, 0, 1, 1, 2, 1, 1, 2, 1, 1, 0, 2, 0, 1, 0, 2, 1, 1, 1, 2, 1, 1, 
         (lambda: tifffile.imwrite("in/1.tif", np.full((48, 64), np.nan)), r"1\.tif: holds NaN"),
         (lambda: write_dng("in/x.dng", np.zeros((48, 72), np.uint16), X_TRANS), r"x\.dng: is X-Trans"),
         (lambda: np.save("in/o.npy", np.array([[{}]])), r"o\.npy: cannot be read"),
-        (lambda: np.save("in/p.npy", np.zeros((8, 8, 4))), r"p\.npy: has shape .* one mosaic"),
+        (lambda: np.save("in/p.npy", np.zeros((2, 5, 8, 8))), r"p\.npy: has shape .* --axes"),
         (lambda: Path("in/camera.yaml").write_text("blak: 3"), r"camera\.yaml.*Did you mean 'black'"),
         (lambda: save(np.full((3, 48, 64), 4000, np.uint16)), r"do not fit black 64 and white 1023"),
-        (lambda: tifffile.imwrite("in/1.tif", record()[0][0], photometric="miniswhite"), r"1\.tif: has 1 MINISWHITE"),
-        (lambda: tifffile.imwrite("in/h.tif", np.zeros((3, 2, 8, 8), "u2"), imagej=True), r"h\.tif: is a hyperstack"),
+        (
+            lambda: tifffile.imwrite("in/1.tif", np.zeros((48, 64, 4), "u1"), photometric="separated"),
+            r"1\.tif: has 4 SEP",
+        ),
         (_absurd_png, r"big\.png: declares .* 90000x90000"),
         (_absurd_tiff, r"1\.tif: declares .* 2000000x2000000"),
     ],

@@ -22,6 +22,7 @@ from rawvid.own_footage.arrays import as_file
 from rawvid.plugins import installed
 from rawvid.sensor import noise_fit
 from rawvid.sensor.diagnosis import PAIRS, SIDE, Diagnosis, diagnose
+from rawvid.sensor.pattern_check import contradiction
 
 
 def _pairs(recordings: list[Recording]) -> Iterator[tuple[Tensor, str | None]]:
@@ -37,6 +38,15 @@ def _ruled_out(diagnosis: Diagnosis) -> dict[str, list[str]]:
         with suppress(Exception):  # `rawvid list` reports a broken plugin
             causes[objective] = diagnosis.against(point.load().assumes)
     return {objective: found for objective, found in causes.items() if found}
+
+
+def _cfa_contradiction(recording: Recording) -> str | None:
+    sensor, (rows, columns) = recording.frames.sensor, (centre(size, SIDE) for size in recording.size)
+    if sensor.channels > 1:
+        return None
+    return contradiction(
+        sensor.normalise(recording.frames.decode(recording.shape[0] // 2)[0, rows, columns]), sensor.cfa
+    )
 
 
 def examine(recordings: list[Recording]) -> dict[str, Any]:
@@ -55,6 +65,7 @@ def examine(recordings: list[Recording]) -> dict[str, Any]:
         "channels": sensor.channels,
         "dtype": first.dtype.name,
         "cfa": sensor.cfa,
+        "cfa_contradiction": _cfa_contradiction(first),
         "black": sensor.black,
         "white": sensor.white,
         "white_balance": sensor.white_balance and list(sensor.white_balance),
@@ -80,7 +91,7 @@ def _plot(found: dict[str, Any], path: Path) -> None:
 def inspect(path: Any, plot: Path | str | None = None, **camera: Any) -> dict[str, Any]:
     """As `rawvid inspect --json`, for a path or an array.
 
-    `camera` takes cfa, black, white and dataset; `plot` names the noise curve's file.
+    `camera` takes the keys of camera.yaml; `plot` names the noise curve's file.
     """
     if not isinstance(path, str | os.PathLike):
         with as_file(path) as file:
@@ -103,7 +114,7 @@ def as_text(found: dict[str, Any]) -> str:
     lines = {
         "Frames": f"{found['frames']} in {len(found['clips'])} clip(s)",
         "Size": f"{found['width']}x{found['height']}, {found['dtype']}",
-        "Pattern": kind,
+        "Pattern": f"{kind}, but {against}: check --cfa" if (against := found["cfa_contradiction"]) else kind,
         "Levels": f"black {found['black']:g}, white {found['white']:g}",
         "Clipped": f"{clipped['black']:.1%} at black, {clipped['white']:.1%} at white",
         "Noise": f"variance = {noise['a']:.4g} * (value - black) {noise['b']:+.4g}, in DN"
