@@ -95,6 +95,6 @@ class Planes:
                 _view(frame, plane, self._dtype)[:] = np.minimum(channel, 2**self.bits - 1)
         if self._from_yuv:
             colour = {"src_colorspace": old.colorspace, "dst_colorspace": old.colorspace}
-            colour |= {"src_color_range": "JPEG", "dst_color_range": old.color_range}
+            colour |= {"src_color_range": "JPEG", "dst_color_range": old.color_range or "MPEG"}
             return VideoReformatter().reformat(frame, format=old.format, interpolation=_EXACTLY, **colour)
         return frame

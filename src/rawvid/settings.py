@@ -44,7 +44,7 @@ def _require_finite(text: str | bytes) -> None:
         elif isinstance(node, SequenceNode):
             nodes += node.value
         if len(nodes) > 2 * _MOST_VALUES:
-            raise ValueError(f"it unfolds to over {_MOST_VALUES:,} values, as aliases do that nest or hold themselves")
+            raise ValueError(f"it unfolds to over {_MOST_VALUES:,} values, by nested aliases or one that holds itself")
 
 
 def parse_yaml(text: str | bytes) -> Any:

@@ -1,6 +1,5 @@
 """What `inspect` says of footage."""
 
-
 import numpy as np
 import pytest
 from footage import CAMERA, record, save, scene

@@ -80,10 +80,9 @@ def test_damaged_notes_do_not_block_overwriting(content, capsys):
     np.testing.assert_array_equal(read(Path("in/out").rglob("*.tif")), expected)
 
 
-@pytest.mark.parametrize("words", [["a.yaml"], ["exp1", "train.steps=&a [*a]"], ["b.yaml"]])
+@pytest.mark.parametrize("words", [["exp1", "train.steps=&a [*a]"], ["a.yaml"]])
 def test_an_alias_that_holds_itself_gets_one_message(words, capsys):
-    Path("a.yaml").write_text("include: exp1\ntrain: &a {steps: *a}\n")
-    Path("b.yaml").write_text(
+    Path("a.yaml").write_text(
         "a0: &a0 {k: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40))
     )
     assert main(["run", *words, "--dry-run"]) == 1

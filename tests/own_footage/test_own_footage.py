@@ -30,7 +30,7 @@ import rawvid
 from rawvid import RawvidError
 from rawvid.cli import main
 from rawvid.models.checkpoints import STARTER, load
-from rawvid.own_footage import restoring
+from rawvid.own_footage.restoring import ClipDenoiser
 
 
 def test_the_starter_weights_are_small():
@@ -173,15 +173,16 @@ def test_a_stopped_run_resumes_where_it_was(stack, monkeypatch):
     noisy, _ = record(9)
     source = "in.tif" if stack else save(noisy)
     tifffile.imwrite("in.tif", noisy)
-    expected, real, calls = read(rawvid.denoise(source, "whole", **CAMERA)["files"]), restoring.keep_levels, []
+    expected, real, calls = read(rawvid.denoise(source, "whole", **CAMERA)["files"]), ClipDenoiser.frames, []
 
-    def fail_once(*arguments):
-        calls.append(None)
-        if len(calls) == 6:
-            raise OSError(28, "No space left on device")
-        real(*arguments)
+    def fail_once(*arguments, **options):
+        for frame in real(*arguments, **options):
+            calls.append(None)
+            if len(calls) == 6:
+                raise OSError(28, "No space left on device")
+            yield frame
 
-    monkeypatch.setattr(restoring, "keep_levels", fail_once)
+    monkeypatch.setattr(ClipDenoiser, "frames", fail_once)
     assert main(["denoise", source, "out", *FLAGS]) == 1
     np.testing.assert_array_equal(read(rawvid.denoise(source, "out", **CAMERA)["files"]), expected)
     rawvid.denoise(source, "out", **CAMERA)
