@@ -9,7 +9,7 @@ flag = $(if $($1),$2 "$$$1")
 switch = $(if $(filter-out 0 no false,$($1)),$2)
 not_empty = $(if $(and $(filter command line,$(origin $1)),$(if $($1),,empty)),$(error $1 is empty. Give a folder or leave it out))
 FLAGS = $(call flag,DATA,--data) $(call flag,CLIPS,--clips) $(call flag,PROFILE,--profile) $(call flag,SEEDS,--seeds) \
-	$(call flag,DEVICES,--devices) $(call flag,NODES,--nodes) $(call switch,WANDB,--wandb)
+	$(call flag,DEVICES,--devices) $(call flag,NODES,--nodes) $(call switch,WANDB,--wandb) $(call switch,TUNE,--tune)
 
 .PHONY: help install starter perf test test-gpu lint $(EXPERIMENTS)
 
@@ -20,7 +20,7 @@ help:
 	@echo 'make own DATA=FOLDER      the comparison on your own footage'
 	@echo '    DATA=/datasets        downloaded data; without it, a generated sample'
 	@echo '    CLIPS=FOLDER          any clean clips, in place of the downloads'
-	@echo '    PROFILE=smoke|quick|paper  SEEDS=0,1,2  DEVICES=8  NODES=2  WANDB=1'
+	@echo '    PROFILE=smoke|quick|paper  SEEDS=0,1,2  DEVICES=8  NODES=2  WANDB=1  TUNE=1'
 	@echo '    ARGS="..."            more for `rawvid run`, such as --dry-run or --objective my_loss.py:MyLoss'
 	@echo 'make perf                 speed beside a plain UDVD; ARGS=--help lists its options'
 	@echo 'make test | test-gpu | lint | install | starter'

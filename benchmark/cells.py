@@ -5,9 +5,12 @@ from functools import partial
 
 import torch
 
-from rawvid.benchmark.config.sweeps import Column, unfold
+from rawvid.benchmark.config.columns import Column, unfold
 from rawvid.benchmark.setting import Setting
+from rawvid.benchmark.stages.choice import Choice
 from rawvid.benchmark.stages.predict import Denoise, PlannedModel, Prediction
+from rawvid.benchmark.stages.score import HeldOut, Score
+from rawvid.benchmark.stages.train import Train
 from rawvid.benchmark.trainings import plan_training
 from rawvid.datamodules.frames import Split
 from rawvid.datamodules.outputs import find_outputs
@@ -20,6 +23,8 @@ from rawvid.models import checkpoints
 from rawvid.models.baselines import BASELINES
 from rawvid.models.predictor import Predictor
 from rawvid.plugins import Plugin
+
+_VALIDATION_FRAMES = 8
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,18 @@ class Cell:
     """The setting's, or that with other frames as its noisy test split."""
     before: "Cell | None" = None
     """The denoiser whose output this one takes."""
+    candidates: tuple["Cell", ...] = ()
+    choice: Choice | None = None
+
+    @property
+    def chosen(self) -> "Cell":
+        """Itself or, once the stages have run, the candidate that tuning picked."""
+        return self.candidates[self.choice.best()] if self.choice else self
+
+    @property
+    def training(self) -> Train | None:
+        made_by = self.chosen.model.made_by
+        return made_by if isinstance(made_by, Train) else None
 
     @property
     def has_only_test_frames(self) -> bool:
@@ -45,6 +62,11 @@ class Cell:
         # A protocol is about scoring, and must not change what a student is trained on.
         protocol = self.setting.protocol if split != "train" else self.setting.protocol.for_training()
         return Prediction(title, self.model, self.camera.store(split, "noisy"), protocol, fit)
+
+    def validation(self) -> Score | None:
+        if self.has_only_test_frames or not (self.camera.has("val", "noisy") and self.camera.has("val", "clean")):
+            return None
+        return Score(self.prediction("val"), self.camera.store("val", "clean"), {}, _VALIDATION_FRAMES)
 
 
 def _baseline(name: str) -> PlannedModel:
@@ -83,7 +105,13 @@ def _earlier(setting: Setting, column: Column, key: str, seed: int, chain: tuple
         raise RawvidError(f"methods.{column.family}.{key}: there is no method '{name}'. {suggest(name, known)}")
     if name in chain:
         raise RawvidError(f"methods.{column.family}.{key}: '{name}' must be another, earlier method.")
-    return plan_cell(setting, unfold(setting.experiment, name)[0], seed, (*chain, name))
+    alike = [other for other in unfold(setting.experiment, name) if other.shared.items() <= column.shared.items()]
+    if len(alike) != 1 and (key == "teacher" or not alike):
+        raise RawvidError(
+            f"methods.{column.family}.{key}: '{name}' has several columns. Give its arguments one value each, or "
+            f"leave {column.family} out with --only."
+        )
+    return plan_cell(setting, alike[0], seed, (*chain, name))
 
 
 def _distillation_data(setting: Setting, column: Column, teacher: Cell) -> PreparedFootage:
@@ -91,11 +119,6 @@ def _distillation_data(setting: Setting, column: Column, teacher: Cell) -> Prepa
     if teacher.has_only_test_frames:
         raise RawvidError(
             f"methods.{column.family}.teacher: '{teacher.column.name}' denoises only the test frames. Name another."
-        )
-    if len(unfold(setting.experiment, teacher.column.family)) > 1:
-        raise RawvidError(
-            f"methods.{column.family}.teacher: '{teacher.column.family}' has several columns. Give its arguments "
-            f"one value each, or leave {column.family} out with --only."
         )
     if not (column.objective and column.objective.build(channels=setting.camera.sensor("test").channels).needs.clean):
         raise RawvidError(
@@ -105,8 +128,36 @@ def _distillation_data(setting: Setting, column: Column, teacher: Cell) -> Prepa
     return setting.camera.with_store("train", "clean", Denoise(teacher.prediction("train")))
 
 
+def _score_to_choose_by(cell: Cell) -> Score | HeldOut:
+    camera = cell.camera
+    if not camera.reader.validates_on_test_scenes and (validation := cell.validation()):
+        return validation
+    if cell.has_only_test_frames or not camera.has("train", "noisy"):
+        raise RawvidError(
+            f"--tune: {camera.name} has only test data, and nothing may be chosen on that. List the values to try "
+            "instead, as in train.lr=[1e-4,1e-3], and report them all."
+        )
+    return HeldOut(cell.prediction("train"))
+
+
+def _tuned_cell(setting: Setting, column: Column, seed: int, chain: tuple[str, ...]) -> Cell:
+    """Only the candidate with the best mean over all seeds is ever run on the test split."""
+    if column.name not in setting.choices:
+        seeds = dict.fromkeys(setting.experiment.seeds)
+        scores = [[_score_to_choose_by(plan_cell(setting, c, s, chain)) for s in seeds] for c in column.candidates]
+        setting.choices[column.name] = Choice(f"{setting.label}, {column.label}", scores)
+    choice = setting.choices[column.name]
+    cells = tuple(plan_cell(setting, candidate, seed, chain) for candidate in column.candidates)
+    untrained = max((cell.model.untrained for cell in cells), key=lambda model: model.net.takes_noise)
+    model = PlannedModel(["chosen", seed], lambda: cells[choice.best()].model.load(), untrained, choice)
+    return replace(cells[0], column=column, model=model, candidates=cells, choice=choice)
+
+
 def plan_cell(setting: Setting, column: Column, seed: int, chain: tuple[str, ...] = ()) -> Cell:
     """`chain` has the methods that wait for this one."""
+    if column.candidates:
+        return _tuned_cell(setting, column, seed, chain)
+    setting = replace(setting, experiment=column.experiment)
     method, camera, before = column.method, setting.camera, None
     if method.outputs:
         return Cell(setting, column, seed, _baseline("noisy"), _with_outputs(setting, column))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rawvid.benchmark.config.schema import Experiment
+from rawvid.benchmark.config.schema import Experiment, Subset
 from rawvid.datamodules.clips import StandIn, can_stand_in_for
 from rawvid.datamodules.footage import Footage, Storage
 from rawvid.datamodules.pipeline.prepared import PreparedFootage
@@ -49,15 +49,17 @@ class Datasets:
         root = experiment.roots.get(plugin.name, experiment.data)
         return plugin.build(root=root.expanduser() if root else self._sample(plugin.name))
 
-    def open(self, settings: dict[str, Any], colours_of: Sensor | None = None) -> PreparedFootage:
+    def open(
+        self, settings: dict[str, Any], subset: Subset | None = None, colours_of: Sensor | None = None
+    ) -> PreparedFootage:
         """With `colours_of`, its clean frames are a mosaic, grey or RGB, as that camera's are."""
-        key = digest([settings, colours_of and (bool(colours_of.cfa), colours_of.channels)])
+        key = digest([settings, subset, colours_of and (bool(colours_of.cfa), colours_of.channels)])
         if key not in self.opened:
             if colours_of:
-                reader = self.open(settings).reader.in_colours_of(colours_of)
+                reader = self.open(settings, subset).reader.in_colours_of(colours_of)
             else:
                 reader = self._reader(Plugin(settings, Footage, "datasets"))
-            storage = Storage(self.experiment.cache, **self.experiment.subset.model_dump())
+            storage = Storage(self.experiment.cache, **(subset or self.experiment.subset).model_dump())
             self.opened[key] = PreparedFootage(reader, storage)
         return self.opened[key]
 

@@ -7,8 +7,8 @@ from lightning.pytorch.loggers import Logger
 from torchmetrics import Metric
 
 from rawvid.benchmark.cells import Cell, plan_cell
+from rawvid.benchmark.config.columns import Column, chosen_columns
 from rawvid.benchmark.config.schema import Experiment
-from rawvid.benchmark.config.sweeps import Column, chosen_columns
 from rawvid.benchmark.datasets import Datasets
 from rawvid.benchmark.setting import Setting, open_setting
 from rawvid.benchmark.stages.predict import Denoise, Preview
@@ -34,6 +34,7 @@ class Entry:
 
     cell: Cell
     score: Score | None
+    validation: Score | None
     held_out: HeldOut | None
     submission: Denoise | None
     previews: dict[Split, Preview]
@@ -42,7 +43,7 @@ class Entry:
 
     @property
     def goals(self) -> list[Stage]:
-        own: list[Stage | None] = [self.score, self.held_out, self.submission, *self.previews.values()]
+        own: list[Stage | None] = [self.score, self.validation, self.held_out, self.submission, *self.previews.values()]
         return [stage for stage in own if stage] + (self.before.goals if self.before else [])
 
 
@@ -77,7 +78,7 @@ def _preview(cell: Cell, split: Split) -> Preview:
     return Preview(cell.prediction(split), range(len(cell.camera.clips(split)))[:_PREVIEWED_CLIPS])
 
 
-def _entry(cell: Cell, previewed: list[Split], shown: bool = True) -> Entry:
+def _entry(cell: Cell, previewed: list[Split], validated: bool, shown: bool = True) -> Entry:
     setting, camera, prediction = cell.setting, cell.setting.camera, cell.prediction("test")
     held_out, submits = shown and setting.protocol.held_out, camera.reader.submission is not None
     # If there is no other figure to give, asking for the missing ground truth names the sequence that lacks it.
@@ -85,10 +86,11 @@ def _entry(cell: Cell, previewed: list[Split], shown: bool = True) -> Entry:
     return Entry(
         cell,
         Score(prediction, camera.store("test", "clean"), _metrics(setting.experiment)) if scored else None,
+        cell.validation() if validated and not cell.choice else None,
         HeldOut(prediction) if held_out else None,
         Denoise(prediction) if shown and submits and not cell.column.method.floor else None,
         {split: _preview(cell, split) for split in previewed},
-        _entry(cell.before, [], shown=False) if cell.before else None,
+        _entry(cell.before, [], validated=False, shown=False) if cell.before else None,
     )
 
 
@@ -96,7 +98,9 @@ def _row(setting: Setting, columns: list[Column]) -> Row:
     seeds, trains = list(dict.fromkeys(setting.experiment.seeds)), any(column.objective for column in columns)
     kept = [column for column in columns if column.family not in setting.condition.skip]
     cells = [plan_cell(setting, column, seed) for seed in seeds for column in kept]
-    return Row(setting, [_entry(cell, _previewed(cell, trains) if cell.seed == seeds[0] else []) for cell in cells])
+    return Row(
+        setting, [_entry(cell, _previewed(cell, trains) if cell.seed == seeds[0] else [], trains) for cell in cells]
+    )
 
 
 def _turn(stage: Stage) -> int:

@@ -5,8 +5,8 @@ from typing import Any
 
 from lightning.pytorch import Callback
 
+from rawvid.benchmark.config.columns import Column
 from rawvid.benchmark.config.schema import Experiment
-from rawvid.benchmark.config.sweeps import Column
 from rawvid.benchmark.report.training_logs import TrainingLogs
 from rawvid.benchmark.setting import Setting
 from rawvid.benchmark.stages.train import Running, Schedule, Train
@@ -15,7 +15,6 @@ from rawvid.datamodules.pipeline.prepared import PreparedFootage
 from rawvid.errors import RawvidError
 from rawvid.files import seed_from
 from rawvid.losses.objective import Objective
-from rawvid.models.backbone import Backbone
 from rawvid.models.recipe import Recipe
 from rawvid.plugins import Plugin
 
@@ -54,9 +53,8 @@ def _stage(
 
 def _recipe(setting: Setting, column: Column, objective: Plugin[Objective]) -> Recipe:
     sensor = setting.camera.sensor("test")
-    backbone = Plugin(column.method.backbone or setting.experiment.backbone, Backbone, "backbones")
-    blind = column.method.blind or objective.build(channels=sensor.channels).needs.blind_spot
-    if blind and not (backbone.takes("blind") or backbone.type.blind):
+    backbone, blind = column.backbone, column.needs_blind_spot
+    if blind and not column.can_be_blind:
         raise RawvidError(
             f"{column.name} needs a blind-spot network, and the backbone {backbone.name} takes no `blind` "
             "argument. Leave that method out with --only, or use udvd."
@@ -70,7 +68,7 @@ def _imitating_the_camera(setting: Setting) -> dict[str, Any]:
 
 def _pretraining(setting: Setting, column: Column, recipe: Recipe, seed: int) -> Train:
     train = setting.experiment.train
-    variant = f" for {column.family}" if column.pretrains_alone else " (blind-spot)" * recipe.blind
+    variant = " (blind-spot)" * recipe.blind + f" for {column.pretraining_variant}" * bool(column.pretraining_variant)
     return _stage(
         setting.experiment,
         setting.title(f"pretraining{variant}", seed),
@@ -83,15 +81,25 @@ def _pretraining(setting: Setting, column: Column, recipe: Recipe, seed: int) ->
     )
 
 
+def _learning_rate(setting: Setting, column: Column) -> float:
+    """A swept rate comes first, then the method's own, then the user's `train.lr`, then the condition's tuned one."""
+    train, method = setting.experiment.train, column.method
+    if "train.lr" in column.shared and "lr" not in column.own:
+        return train.lr
+    if method.lr or method.teacher:
+        return method.lr or train.pretrain_lr
+    return train.lr if "lr" in train.model_fields_set else setting.condition.rates.get(column.family, train.lr)
+
+
 def plan_training(
     setting: Setting, column: Column, objective: Plugin[Objective], seed: int, camera: PreparedFootage
 ) -> Train:
     """`camera` is the setting's, perhaps with a teacher's or an earlier denoiser's frames in it."""
     method, train, recipe = column.method, setting.experiment.train, _recipe(setting, column, objective)
     if method.teacher:  # who has had the pretraining, so all the steps go to learning from it
-        steps, lr, start = train.pretrain_steps + train.steps, train.pretrain_lr, None
+        steps, start = train.pretrain_steps + train.steps, None
     else:
-        steps, lr = train.steps, train.lr
+        steps = train.steps
         start = _pretraining(setting, column, recipe, seed) if setting.condition.synthetic else None
     kind = method.data or setting.condition.train_on
     footage = setting.dataset(kind, column.name) if kind in ("synthetic", "external") else camera
@@ -103,7 +111,14 @@ def plan_training(
     title, chosen = setting.title(column.label, seed), serving.get(kind, {}) | {"seed": seed_from(seed, "tune")}
     try:
         return _stage(
-            setting.experiment, title, recipe, footage, method.budget * steps, method.lr or lr, start, **chosen
+            setting.experiment,
+            title,
+            recipe,
+            footage,
+            method.budget * steps,
+            _learning_rate(setting, column),
+            start,
+            **chosen,
         )
     except RawvidError as error:
         raise RawvidError(f"{column.name} cannot train here (--only can leave it out). {error}") from error

@@ -29,6 +29,7 @@ class CRVD(Footage):
     """
 
     title = "CRVD"
+    validates_on_test_scenes = True
     source = "indoor_raw_noisy, indoor_raw_gt and outdoor_raw_noisy through https://github.com/cao-cong/RViDeNet"
 
     def __init__(

@@ -42,6 +42,8 @@ class Footage(RemembersArguments):
     """The camera's noise, if the reader adds it. It is then calibrated on flat fields."""
     submission: Callable[[FrameStore, Path], None] | None = None
     """Writes denoised test frames into a folder, as this dataset's evaluation server wants them."""
+    validates_on_test_scenes = False
+    """If so, the validation split draws curves, but nothing may be chosen on it."""
     stands_in = False
     """Whether other clips take the place of this dataset's own."""
 

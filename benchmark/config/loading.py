@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rawvid.benchmark.config.schema import Experiment
+from rawvid.benchmark.config.sweeps import variants, with_rows_unfolded
 from rawvid.errors import RawvidError, reading, suggest
 from rawvid.files import slug
 from rawvid.losses.objective import Objective
@@ -17,6 +18,9 @@ from rawvid.stage import default_cache
 
 _MOST_INCLUDES = 100
 _COMPONENT_KEYS = ("class", "objective", "backbone", "camera", "synthetic", "external", "noise", "noise_model")
+_SWEPT_FOR_ALL = ("backbone", "train", "launch")
+_TUNED_RATES = (0.1, 0.3, 1, 3)
+"""Times `train.lr`: what --tune tries if nothing is swept."""
 _PLUGIN_LISTS = ("callbacks", "loggers", "metrics", "plugins")
 
 
@@ -35,8 +39,12 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 def merge(base: Any, change: Any) -> Any:
     """Mappings merge key by key. A plugin's name stands for `{class: name}`; another class starts afresh."""
+    if isinstance(change, list) and isinstance(base, dict) and "class" in base:  # a sweep of plugins
+        return [merge(base, listed if isinstance(listed, dict) else {"class": listed}) for listed in change]
     if not isinstance(change, dict):
         return change
+    if isinstance(base, list) and base and "class" not in change:  # an argument for each plugin of a sweep
+        return [merge(listed, change) for listed in base]
     base = base if isinstance(base, dict | list | int | float | None) else {"class": base}
     if not isinstance(base, dict) or change.get("class", base.get("class")) != base.get("class"):
         base = {}
@@ -165,11 +173,32 @@ def resolve(
         settings = _overridden(settings, key, value)
     if isinstance(settings.get("methods"), dict):
         settings["methods"] = {key: method for key, method in settings["methods"].items() if method is not None}
-    experiment = Experiment.checked(settings, name)
+    experiment = _unfolded(with_rows_unfolded(settings), name)
     if experiment.only:
         experiment.only += added
-    experiment.out, experiment.cache = (folder.expanduser().absolute() for folder in (experiment.out, experiment.cache))
     for folder in map(str, (experiment.out, experiment.cache)) if experiment.slurm.enabled else ():
         if len(f"{folder}/".splitlines()) > 1:
             raise RawvidError(f"{folder!r}: has a line break, which a Slurm script cannot hold. Choose another folder.")
+    return experiment
+
+
+def _first_values(method: Any) -> Any:
+    """For checking a method without importing its plugins, which may never be used."""
+    if not isinstance(method, dict):
+        return method
+    return {key: value[0] if isinstance(value, list) and value else value for key, value in method.items()}
+
+
+def _unfolded(written: dict[str, Any], source: str) -> Experiment:
+    base = dict(written)
+    if isinstance(written.get("methods"), dict):
+        base["methods"] = {key: _first_values(method) for key, method in written["methods"].items()}
+    for key in ("protocol", "sample", "data", "clips"):
+        if isinstance(written.get(key), list):
+            raise RawvidError(f"{key}: one table has one, so it cannot be swept. Make a run for each value.")
+    shared = variants({key: written[key] for key in _SWEPT_FOR_ALL if key in written})
+    experiment = Experiment.of_variants(written, [(values, base | settings) for values, settings in shared], source)
+    if experiment.tune and all(values.keys() <= {"backbone"} for values, _ in shared):
+        rates = [float(f"{experiment.train.lr * factor:.3g}") for factor in _TUNED_RATES]
+        return _unfolded(merge(written, {"train": {"lr": rates}}), source)
     return experiment

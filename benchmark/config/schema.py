@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import torch
-from pydantic import BeforeValidator, Field, NonNegativeInt, PlainSerializer, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PositiveInt,
+    PrivateAttr,
+    model_validator,
+)
 
 from rawvid import runtime
 from rawvid.arguments import arguments_of
@@ -17,10 +26,22 @@ from rawvid.sensor.flow import FlowMethod
 from rawvid.settings import Section
 
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Line = Annotated[str, Field(pattern=r"^[^\r\n]*$")]
 """A line break would end an #SBATCH comment and start a command."""
 _RESULT_KEYS = {"psnr", "ssim", "ssim_matlab", "temporal_psnr", "held_out_psnr", "val_psnr", "name", "frames", "label"}
-_RESULT_KEYS |= {"method", "condition", "seed", "floor", "steps", "parameters", "sequences", "checkpoint", "chosen"}
+_RESULT_KEYS |= {
+    "method",
+    "condition",
+    "seed",
+    "floor",
+    "steps",
+    "parameters",
+    "sequences",
+    "checkpoint",
+    "chosen",
+    "sweep",
+}
 
 
 def _component(value: Any) -> Any:
@@ -123,6 +144,9 @@ class Condition(Section):
     train_on: Literal["real", "test"] = "real"
     skip: Annotated[list[str], Listed] = []
     published: dict[str, tuple[float, float]] = {}
+    departures: list[str] = []
+    rates: dict[str, Rate] = {}
+    subset: Subset | None = None
 
 
 class Launch(Section):
@@ -184,6 +208,7 @@ class Experiment(Section):
     only: Annotated[list[str], Listed] = []
     baseline: str = "supervised"
     cost_plot: bool = False
+    tune: bool = False
     backbone: Component = {"class": "udvd"}
     train: Training
     protocol: str = "raw"
@@ -197,11 +222,32 @@ class Experiment(Section):
     metrics: Annotated[dict[str, Component], BeforeValidator(_by_name)] = {}
     callbacks: Annotated[list[Component], BeforeValidator(_several)] = []
     loggers: Annotated[list[Component], BeforeValidator(_several)] = []
-    out: Path
-    cache: Path
+    out: Folder
+    cache: Folder
     launch: Launch = Launch()
     wandb: Wandb = Wandb()
     slurm: Slurm = Slurm()
+
+    _as_written: dict[str, Any] = PrivateAttr(default_factory=dict)
+    _variants: list[tuple[dict[str, Any], "Experiment"]] = PrivateAttr(default_factory=list)
+
+    @property
+    def as_written(self) -> dict[str, Any]:
+        """The merged settings with their lists. The fields hold each list's first value."""
+        return self._as_written
+
+    @property
+    def variants(self) -> list[tuple[dict[str, Any], "Experiment"]]:
+        """For each combination of the sweeps over all methods: its values, and the experiment with them."""
+        return self._variants
+
+    @classmethod
+    def of_variants(cls, written: dict[str, Any], variants: list[Any], source: str) -> "Experiment":
+        """`variants` has pairs of swept values and the whole settings with them."""
+        checked = [(values, cls.checked(settings, source)) for values, settings in variants]
+        for _, experiment in checked:
+            experiment._as_written, experiment._variants = written, checked
+        return checked[0][1]
 
     @model_validator(mode="after")
     def _metrics_have_names_of_their_own(self) -> Self:

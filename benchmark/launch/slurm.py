@@ -115,10 +115,14 @@ def submit_and_wait(plan: Plan) -> None:
     experiment = plan.experiment
     run_name = f"rawvid-{digest([experiment.out, experiment.cache, [stage.key for stage in plan.stages]])}"
 
+    order = {stage.key: place for place, stage in enumerate(plan.stages)}
+
     def job_name(stage: Stage) -> str:
         if isinstance(stage, Motion):  # hours on the CPU, which only some trainings wait for
             return f"rawvid-{digest([experiment.cache, stage.key])}-flow"
+        # With the last of its trainings in the plan, whose job can wait for the others'.
         trainings = [earlier.key for earlier in ancestry([stage], skip_done=True) if earlier.collective]
+        trainings.sort(key=order.__getitem__)
         return f"rawvid-{digest([experiment.cache, trainings[-1]])}-train" if trainings else f"{run_name}-prepare"
 
     pending = {stage.key: (stage, job_name(stage)) for stage in plan.pending}

@@ -90,7 +90,7 @@ class Figures(Drawings):
 
     def _curves(self) -> Iterator[Drawing]:
         cells = [entry.cell for entry in self.entries]
-        tuned = [(cell.column.label, cell.model.training) for cell in cells if cell.model.training]
+        tuned = [(cell.column.label, training) for cell in cells if (training := cell.training)]
         starts = {
             t.start.key: (t.start.label.removeprefix(f"{self.setting.label}, ").capitalize(), t.start)
             for _, t in tuned

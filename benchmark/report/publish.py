@@ -62,12 +62,13 @@ def is_published(plan: Plan) -> bool:
 
 def _write_training(plan: Plan, cell: Cell) -> None:
     """The checkpoint, with what `rawvid evaluate` needs to score it again, and the logs."""
-    experiment, setting, training = plan.experiment, cell.setting, cell.model.training
+    experiment, setting, training = plan.experiment, cell.setting, cell.training
     if not training:
         return
     if cell.before:
         _write_training(plan, cell.before)
-    settings = experiment.model_dump(mode="json", include={"profile", "protocol", "sample", "subset"})
+    settings = experiment.model_dump(mode="json", include={"profile", "protocol", "sample"})
+    settings["subset"] = (setting.condition.subset or experiment.subset).model_dump()
     condition = setting.condition.model_dump(mode="json", include={"label", "camera"})
     origin = {
         "settings": settings | {"conditions": {setting.name: condition}},
@@ -80,7 +81,8 @@ def _write_training(plan: Plan, cell: Cell) -> None:
     write_tensors(
         experiment.out / "checkpoints" / f"{stem}.ckpt", read_checkpoint(training.checkpoint) | {"origin": origin}
     )
-    variant = f"-{slug(cell.column.family)}" if cell.column.pretrains_alone else "-blind" * training.recipe.blind
+    apart = cell.chosen.column.pretraining_variant
+    variant = "-blind" * training.recipe.blind + f"-{slug(apart)}" * bool(apart)
     logs = {stem: training, f"{slug(setting.name)}-pretraining{variant}-seed{cell.seed}": training.start}
     for name, stage in logs.items():
         if stage:

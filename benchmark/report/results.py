@@ -1,5 +1,6 @@
 """What results.json holds. Tables and the report are made from this alone."""
 
+import json
 import platform
 from collections import defaultdict
 from dataclasses import asdict
@@ -12,6 +13,7 @@ import numpy as np
 
 from rawvid import runtime
 from rawvid.benchmark.cells import Cell
+from rawvid.benchmark.config.sweeps import suffix
 from rawvid.benchmark.datasets import is_from_sample
 from rawvid.benchmark.plan import Entry, Plan, Row
 from rawvid.benchmark.report.statistics import compare
@@ -30,7 +32,7 @@ def file_stem(cell: Cell) -> str:
 
 
 def _training(cell: Cell) -> dict[str, Any]:
-    training = cell.model.training
+    training = cell.training
     if not training:
         return {"steps": 0, "train_seconds": 0.0}
     own = training.result()
@@ -91,7 +93,9 @@ def _condition(row: Row) -> dict[str, Any]:
     }
 
 
-def _comparisons(rows: list[dict[str, Any]], baseline: str) -> list[dict[str, Any]]:
+def _comparisons(rows: list[dict[str, Any]], plan: Plan) -> list[dict[str, Any]]:
+    """Each method against the baseline with the same backbone, and the same values of any other sweep over all."""
+    baselines = {column.name: plan.experiment.baseline + suffix(column.shared) for column in plan.columns}
     psnr: dict[tuple[str, str], list[list[float]]] = defaultdict(list)
     for row in rows:
         if row["psnr"] is not None and not row["floor"]:
@@ -100,7 +104,7 @@ def _comparisons(rows: list[dict[str, Any]], baseline: str) -> list[dict[str, An
         {"condition": condition, "method": method, "baseline": baseline}
         | compare(np.array(values) - np.array(psnr[condition, baseline]))
         for (condition, method), values in psnr.items()
-        if method != baseline and (condition, baseline) in psnr
+        if method != (baseline := baselines[method]) and (condition, baseline) in psnr
     ]
 
 
@@ -116,6 +120,30 @@ def _notice(plan: Plan) -> str | None:
     return f"real footage, after pretraining on {clips.NOTICE}" if plan.datasets.use_clips else None
 
 
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(values, default=str))
+
+
+def _validation(entry: Entry) -> dict[str, Any]:
+    cell, choice = entry.cell, entry.cell.choice
+    if not choice:
+        return {"val_psnr": entry.validation.mean() if entry.validation else None, "chosen": None}
+    tried = [
+        {
+            "values": _plain({key: x for key, x in other.column.values.items() if key not in cell.column.values}),
+            "score": mean,
+        }
+        for other, mean in zip(cell.candidates, choice.means(), strict=True)
+    ]
+    validation = cell.chosen.validation()
+    return {
+        "val_psnr": validation.mean() if validation and validation.done else None,
+        "chosen": tried[choice.best()]["values"],
+        "chosen_by": choice.basis,
+        "tried": tried,
+    }
+
+
 def _row(entry: Entry) -> dict[str, Any]:
     cell, column = entry.cell, entry.cell.column
     return {
@@ -125,7 +153,9 @@ def _row(entry: Entry) -> dict[str, Any]:
         "label": column.label,
         "floor": column.method.floor is not None,
         "in_paper": column.in_paper,
+        "sweep": _plain(column.values),
         **_with_earlier_cost(entry),
+        **_validation(entry),
         **_training(cell),
     }
 
@@ -147,7 +177,7 @@ def collect(plan: Plan) -> dict[str, Any]:
             column.name: column.label for column in plan.columns if any(r["method"] == column.name for r in rows)
         },
         "rows": rows,
-        "comparisons": _comparisons(rows, experiment.baseline),
+        "comparisons": _comparisons(rows, plan),
         "conditions": conditions,
         "fingerprint": plan.fingerprint,
         "data_fingerprint": digest([condition["data"] for condition in conditions.values()]),

@@ -7,15 +7,16 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 from typing import Any
 
+from rawvid.benchmark.config.sweeps import suffix
 from rawvid.benchmark.report.statistics import FEWEST_TO_JUDGE
 
 Results = dict[str, Any]
 Seeds = list[dict[str, Any]]
 """The rows of one method under one condition."""
 
-_DIGITS = {"psnr": 2, "ssim": 4, "ssim_matlab": 4, "temporal_psnr": 2, "held_out_psnr": 3}
+_DIGITS = {"psnr": 2, "ssim": 4, "ssim_matlab": 4, "temporal_psnr": 2, "held_out_psnr": 3, "val_psnr": 2}
 HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "ssim_matlab": "MATLAB SSIM", "temporal_psnr": "Temporal PSNR"}
-HEADINGS |= {"held_out_psnr": "Held-out PSNR"}
+HEADINGS |= {"held_out_psnr": "Held-out PSNR", "val_psnr": "Validation PSNR"}
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ def score_table(results: Results) -> Table:
     if results["protocol"]["scenes"] and len(results["conditions"]) > 1:
         rows.append([f"Mean of the ISOs ({origin(results)})", *(_mean_over_conditions(results, m) for m in methods)])
     shown = " / ".join(["PSNR in dB", "SSIM", *added_metrics(results)])
+    bases = dict.fromkeys(row["chosen_by"] for row in results["rows"] if row.get("chosen"))
     held_out_only = results["protocol"]["held_out"] and all(row["psnr"] is None for row in results["rows"])
     notes = [
         results["notice"] and f"Measured on {results['notice']}.",
@@ -103,6 +105,7 @@ def score_table(results: Results) -> Table:
         f"Protocol {results['protocol']['name']}: {results['protocol']['description']}",
         quoted and f"Published figures are quoted from: {paper or 'the experiment file'}.",
         added and "† Not in the paper.",
+        *(f"Tuned: each method was chosen by {basis}." for basis in bases),
     ]
     header = ["", *(label + " †" * (name in added) for name, label in methods.items())]
     return Table(results["title"], header, rows, [note for note in notes if note])
@@ -154,8 +157,31 @@ def comparison_table(results: Results) -> Table:
         for comparison in results["comparisons"]
     ]
     note = f"Paired by seed and sequence. A verdict needs {FEWEST_TO_JUDGE} of each. Each interval stands alone."
-    title = f"Against {results['methods'][results['config']['baseline']]}"
+    baselines = dict.fromkeys(results["methods"][comparison["baseline"]] for comparison in results["comparisons"])
+    first = next(iter(baselines))
+    title = f"Against {first}" if len(baselines) == 1 else f"Against {first.split(' [')[0]} with the same swept values"
     return Table(title, ["Condition", "Method", "dB", "95 % interval", "Verdict"], rows, [note])
+
+
+def tuning_table(results: Results) -> Table:
+    rows = [
+        [
+            results["conditions"][condition]["label"],
+            results["methods"][method],
+            suffix(tried["values"]).strip("[]"),
+            f"{tried['score']:.3f}",
+            "chosen" * (tried["values"] == seeds[0]["chosen"]),
+        ]
+        for (condition, method), seeds in grouped(results).items()
+        for tried in seeds[0].get("tried", ())
+    ]
+    bases = {
+        results["conditions"][row["condition"]]["label"]: row["chosen_by"]
+        for row in results["rows"]
+        if row.get("chosen")
+    }
+    notes = [f"{label}: the score is {basis}, in dB, as a mean over seeds." for label, basis in bases.items()]
+    return Table("Tuning", ["Condition", "Method", "Tried", "Score", ""], rows, notes)
 
 
 def ranking_table(results: Results) -> Table:
@@ -196,5 +222,6 @@ def all_tables(results: Results) -> list[Table]:
         score_table(results),
         detail_table(results),
         *([comparison_table(results)] if results["comparisons"] else []),
+        *([tuning_table(results)] if any(row.get("chosen") for row in results["rows"]) else []),
         *([ranking_table(results)] if results["protocol"]["held_out"] else []),
     ]

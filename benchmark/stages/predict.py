@@ -11,7 +11,6 @@ from torch import Tensor
 
 from rawvid import runtime
 from rawvid.benchmark.config.protocols import Protocol
-from rawvid.benchmark.stages.train import Train
 from rawvid.clip import NoisyClip
 from rawvid.datamodules.pipeline.calibration import NoiseFit
 from rawvid.datamodules.pipeline.prepare import StoreStage, centre
@@ -33,7 +32,8 @@ class PlannedModel:
     load: Callable[[], Predictor]
     untrained: Predictor
     """One like it, to be asked what it needs and to be timed."""
-    training: Train | None = None
+    made_by: Stage | None = None
+    """Its training, or the choice among several."""
 
     def ready(self) -> Predictor:
         return self.load().eval().to(runtime.device())
@@ -65,7 +65,7 @@ class Prediction:
 
     @property
     def parents(self) -> list[Stage | None]:
-        return [self.inputs, self.model.training, self.noise_fit]
+        return [self.inputs, self.model.made_by, self.noise_fit]
 
     def clip(self, frames: FrameStore, number: int, clean: FrameStore | None = None) -> NoisyClip:
         clip = stored_clip(frames, number, clean, self.noise_fit)

@@ -3,7 +3,9 @@
 import math
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 from torch import Tensor
@@ -33,22 +35,32 @@ def built_metrics(metrics: Mapping[str, Plugin[Metric]]) -> dict[str, Metric]:
 
 
 class _SequenceScores(Stage):
+    basis: str
+    """What a choice by these scores rests on, for the table."""
+
     def result(self) -> list[dict[str, Any]]:
         return [read_json(self.folder / f"{part}.json") for part in range(self.parts)]
 
 
 class Score(_SequenceScores):
-    """Against ground truth, by the protocol's metrics and the experiment's own."""
+    """Against ground truth, by the protocol's metrics and the experiment's own; of each clip's first `frames`."""
 
     kind = "score"
+    basis = "PSNR on the validation clips"
 
-    def __init__(self, prediction: Prediction, clean: StoreStage, metrics: Mapping[str, Plugin[Metric]]) -> None:
+    def __init__(
+        self,
+        prediction: Prediction,
+        clean: StoreStage,
+        metrics: Mapping[str, Plugin[Metric]],
+        frames: int | None = None,
+    ) -> None:
         inputs, added = prediction.inputs, {name: metric.identity for name, metric in metrics.items()}
-        settings = [prediction.identity, prediction.protocol.scoring_identity, added]
+        settings = [prediction.identity, prediction.protocol.scoring_identity, added, frames]
         super().__init__(
             inputs.cache, f"{prediction.title}: score", settings, [*prediction.parents, clean], inputs.parts
         )
-        self.prediction, self.clean, self.metrics = prediction, clean, metrics
+        self.prediction, self.clean, self.metrics, self.frames = prediction, clean, metrics, frames
 
     @cached_property
     def _opened(self) -> tuple[Predictor, FrameStore, FrameStore, dict[str, Metric]]:
@@ -58,6 +70,7 @@ class Score(_SequenceScores):
     def run(self, part: int) -> None:
         (model, inputs, clean, metrics), protocol = self._opened, self.prediction.protocol
         clip, seconds = self.prediction.clip(inputs, part, clean), 0.0
+        clip = replace(clip, shape=(min(clip.shape[0], self.frames or clip.shape[0]), *clip.shape[1:]))
 
         def timed_outputs() -> Iterator[Tensor]:
             nonlocal seconds
@@ -79,14 +92,20 @@ class Score(_SequenceScores):
             work["parameters"] = sum(parameter.numel() for parameter in used.parameters())
         write_json(self.folder / f"{part}.json", {"scores": scores, "work": work})
 
+    def mean(self) -> float:
+        return fmean(part["scores"]["psnr"] for part in self.result())
+
     def estimate(self) -> Cost:
-        return Cost(self.prediction.model.seconds_for(self.prediction.inputs))
+        inputs = self.prediction.inputs
+        share = sum(min(length, self.frames or length) for length in inputs.lengths) / sum(inputs.lengths)
+        return Cost(self.prediction.model.seconds_for(inputs) * share)
 
 
 class HeldOut(_SequenceScores):
     """Without ground truth."""
 
     kind = "held-out"
+    basis = "the held-out score on the training clips, as there are no validation clips with ground truth"
 
     def __init__(self, prediction: Prediction) -> None:
         label, inputs = f"{prediction.title}: held-out score", prediction.inputs
@@ -102,6 +121,9 @@ class HeldOut(_SequenceScores):
         info = score.store.clips[part]
         scores = {"name": info.name, "frames": info.shape[0], "held_out_psnr": score(model, part)}
         write_json(self.folder / f"{part}.json", scores)
+
+    def mean(self) -> float:
+        return fmean(part["held_out_psnr"] for part in self.result())
 
     def estimate(self) -> Cost:
         inputs = self.prediction.inputs

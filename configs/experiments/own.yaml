@@ -6,6 +6,9 @@ protocol: held_out
 roots: {reds: null} # the generated sample, unless roots.reds names a download
 profiles:
   quick: {subset: {clips: 12, frames: 12, size: 768}}
-methods: {gold: null, noise_ablation: null} # both need ground truth
+methods:
+  gold: null # it needs ground truth,
+  noise_ablation: null # and so does this
+  starter: {label: Starter weights, checkpoint: starter}
 conditions:
   own: {label: Own footage, camera: folder, synthetic: reds}

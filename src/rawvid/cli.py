@@ -14,7 +14,7 @@ from typing import Any
 from rawvid.errors import RawvidError
 from rawvid.exit_codes import exit_code
 
-_OVERRIDES = "Any setting can be changed as KEY=VALUE, such as train.steps=400 or cvf_sid.gamma=[0.5,1]."
+_OVERRIDES = "Any setting can be changed as KEY=VALUE, such as train.steps=400 or train.lr=[1e-4,1e-3], a sweep."
 _SETTING = r"(\w[\w-]*)[\w.-]*="
 _FLAG = "set "
 """Marks a flag that is short for the setting named after it."""
@@ -65,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--objective", action="append", default=[], metavar="PLUGIN", help="add a column: file.py:Class")
     _setting(run, "--seeds", "seeds", "0,1,2", "train once for each")
     _setting(run, "--only", "only", "METHOD,...", "just these columns")
+    _setting(run, "--tune", "tune", None, "give every method the same search, and choose on validation data")
     _setting(run, "--nodes", "launch.nodes", "N", "machines; see docs/clusters.md")
     _setting(run, "--ddp", "launch.ddp", None, "split each batch over the devices, instead of one stage to each")
     _setting(run, "--precision", "launch.precision", "P", "auto, bf16-mixed, 16-mixed or 32")

@@ -2,8 +2,6 @@
 
 import copy
 import importlib
-import itertools
-import math
 import re
 import sys
 import typing
@@ -163,9 +161,9 @@ class Plugin(Generic[T]):
         for argument, value in self.given.items():
             self._checked(argument, value)
 
-    def _is_sweep(self, argument: str, value: Any) -> bool:
+    def is_sweep(self, argument: str, value: Any) -> bool:
         """A list stands for several values unless the argument itself is annotated, or defaults, as a sequence."""
-        if not (isinstance(value, list) and value and self.takes(argument)):
+        if not (isinstance(value, list) and value and argument != "class" and self.takes(argument)):
             return False
         parameter = self.parameters[argument]
         if parameter.annotation is parameter.empty:
@@ -175,14 +173,6 @@ class Plugin(Generic[T]):
         except RawvidError:
             return True
         return False
-
-    def sweep(self, most: int) -> list[tuple[dict[str, Any], "Plugin[T]"]]:
-        """One plugin for each combination of listed values, beside those values."""
-        swept = {argument: value for argument, value in self.given.items() if self._is_sweep(argument, value)}
-        if math.prod(map(len, swept.values())) > most:
-            raise RawvidError(f"{self.name}: the listed values make over {most} combinations. List fewer.")
-        choices = [dict(zip(swept, values, strict=True)) for values in itertools.product(*swept.values())]
-        return [(choice, Plugin(self.settings | choice, self.base, self.group)) for choice in choices]
 
     @property
     def settings(self) -> dict[str, Any]:

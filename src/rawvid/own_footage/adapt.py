@@ -7,9 +7,9 @@ from statistics import fmean
 from typing import Any
 
 from rawvid import runtime
+from rawvid.benchmark.config.columns import chosen_columns
 from rawvid.benchmark.config.loading import built_in, load_experiment
 from rawvid.benchmark.config.schema import Experiment
-from rawvid.benchmark.config.sweeps import chosen_columns
 from rawvid.benchmark.launch.progress import showing_progress
 from rawvid.benchmark.stages.held_out import HeldOutScore
 from rawvid.benchmark.stages.train import Schedule, Train
