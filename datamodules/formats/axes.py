@@ -109,7 +109,7 @@ class _Guess:
             self.axes[candidates[0]] = "T"
         elif len(channels := self.find("C")) == 1:  # and tifffile, unless told, calls them channels
             self.inferred = True
-            if _alike(*self.pictures(channels[0], 2)):
+            if channels[0] < self.axes.index("Y") and _alike(*self.pictures(channels[0], 2)):
                 self.axes[channels[0]] = "T"
         return len(candidates) <= 1
 
@@ -142,5 +142,5 @@ def choose_layout(path: Path, shape: tuple[int, ...], declared: str, camera: Cam
                 f"Name the axes, as in --axes TCYX: {_LETTERS}."
             )
         layout = Layout(shape, "".join(guess.axes), order, guess.inferred)
-    require_sane(path, layout.total_frames, layout.size)
+    require_sane(path, layout.total_frames, layout.size, channels=3 if layout.length("S") >= 3 else 1)
     return layout

@@ -103,7 +103,7 @@ def libraw_size(path: Path) -> tuple[int, int] | None:
     try:
         with rawpy.imread(str(path)) as raw:
             return raw.sizes.height, raw.sizes.width
-    except rawpy.LibRawError:
+    except (rawpy.LibRawError, OSError, UnicodeError):
         return None
 
 

@@ -15,7 +15,7 @@ from rawvid.memory import require_memory
 MOST_PIXELS = 250_000_000
 MOST_FRAMES = 1_000_000
 _FEWEST_ROWS = 4
-_BYTES_A_PIXEL = 40
+_BYTES_A_VALUE = 40
 """Less than any denoising needs: a few frames as floats, and the output."""
 
 NewFrames = Callable[[int, int], np.ndarray]
@@ -34,7 +34,7 @@ class Track:
     """A video's colour differences, which the camera's settings do not describe."""
 
 
-def require_sane(path: Path, count: int, size: tuple[int, int]) -> None:
+def require_sane(path: Path, count: int, size: tuple[int, int], channels: int = 1) -> None:
     height, width = size
     if height * width > MOST_PIXELS or count > MOST_FRAMES:
         raise RawvidError(
@@ -45,7 +45,7 @@ def require_sane(path: Path, count: int, size: tuple[int, int]) -> None:
         raise RawvidError(
             f"{path}: holds {count} frame(s) of {width}x{height}. Give at least one of 4x4, or move it away."
         )
-    require_memory(height * width * _BYTES_A_PIXEL, f"{path}: a frame of {width}x{height}")
+    require_memory(height * width * channels * _BYTES_A_VALUE, f"{path}: a frame of {width}x{height}")
 
 
 class Source(ABC):

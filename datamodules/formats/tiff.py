@@ -23,7 +23,7 @@ _CLASSIC_TIFF_BYTES = 4_000_000_000
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.CFA)
 _DECODED_AS = {PHOTOMETRIC.PALETTE: PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.YCBCR: PHOTOMETRIC.RGB}
 _ARGUMENTS = ("ImageDescription", "XResolution", "YResolution", "ResolutionUnit")
-_OF_INTEGERS = ("MinSampleValue", "MaxSampleValue", "ColorMap", "JPEGTables")
+_OF_INTEGERS = ("MinSampleValue", "MaxSampleValue", "ColorMap", "JPEGTables", "YCbCrSubSampling", "ReferenceBlackWhite")
 
 
 def require_whole(file: tifffile.TiffFile, page: Any) -> None:
@@ -32,7 +32,8 @@ def require_whole(file: tifffile.TiffFile, page: Any) -> None:
 
 
 def _for_floats(description: str) -> str:
-    """OME's description names the type."""
+    """OME's description names the type, and tifffile's says if pages lack directories, which they will not."""
+    description = description.replace(', "truncated": true', "")
     return re.sub(r"<(\w+:)?Pixels\b[^>]*>", lambda pixels: _float_pixels(pixels[0]), description)
 
 

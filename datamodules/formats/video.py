@@ -110,7 +110,7 @@ class Video(Source):
     @cached_property
     def _rewriter(self) -> Rewriter:
         try:
-            rewriter = Rewriter(self.path, self._first, self._times, self._durations)
+            rewriter = Rewriter(self.path, self._first, self._planes, self._times, self._durations)
             rewriter.rehearse()
         except (av.FFmpegError, ValueError) as error:
             raise RawvidError(
@@ -132,7 +132,4 @@ class Video(Source):
         return self.path.suffix
 
     def write(self, path: Path, frames: NewFrames) -> None:
-        def replace(frame: Any, index: int) -> Any:
-            return self._planes.replace(frame, [frames(track, index) for track in range(len(self.tracks))])
-
-        self._rewriter.write(str(path.absolute()), replace, self.count)
+        self._rewriter.write(str(path.absolute()), frames, self.count)

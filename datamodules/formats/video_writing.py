@@ -2,14 +2,15 @@
 
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import av
 from av.codec.context import Flags
 
-from rawvid.datamodules.formats.video_planes import converted, has_alpha
+from rawvid.datamodules.formats.source import NewFrames
+from rawvid.datamodules.formats.video_planes import Planes, converted, has_alpha
 from rawvid.errors import RawvidError
 
 MUXERS = {".mp4": "mp4", ".mov": "mov", ".m4v": "mp4", ".mkv": "matroska", ".avi": "avi", ".webm": "webm"}
@@ -62,10 +63,10 @@ def _can_copy(track: Any, muxer: str) -> bool:
 
 
 class Rewriter:
-    def __init__(self, path: Path, first: Any, times: Sequence[int], durations: Sequence[int]) -> None:
+    def __init__(self, path: Path, first: Any, planes: Planes, times: Sequence[int], durations: Sequence[int]) -> None:
         """`first` is the first decoded frame. `times` and `durations` are each frame's, in its track's time base."""
         self._path, self._first, self._times, self._durations = path, first, times, durations
-        self._muxer = MUXERS[path.suffix.lower()]
+        self._planes, self._muxer = planes, MUXERS[path.suffix.lower()]
         with open_video(path) as original:
             main = main_track(original)
             start = (main.codec_context.extradata or b"") + bytes(next(original.demux(main)))[:10_000]
@@ -91,7 +92,7 @@ class Rewriter:
     def rehearse(self) -> None:
         """Write the first frame to memory, which shows what the encoder or the container will not take."""
         trial = io.BytesIO()
-        self.write(trial, lambda frame, index: frame, 1)
+        self.write(trial, lambda track, index: self._planes.read(self._first, track), 1)
         trial.seek(0)
         with av.open(trial) as written:
             missing = self._tags.keys() - {*written.metadata, *_SET_BY_MUXER}
@@ -109,7 +110,8 @@ class Rewriter:
         elif codec == "dnxhd" and (old.profile or "").startswith("DNXHR"):
             encoder.options["profile"] = old.profile.lower().replace(" ", "_")
         # The raw encoder lists no formats, and AVI takes unnamed colour to be BGR.
-        offered = encoder.codec.video_formats or [first.format, "bgr24"]
+        offered = encoder.codec.video_formats or [first.format, av.VideoFormat("bgr24")]
+        offered = [pixels for pixels in offered if self._planes.ramp or not pixels.has_palette]
         nearest: Any = av.codec.find_best_pix_fmt_of_list(offered, first.format, has_alpha(first.format))[0]
         loses_alpha = has_alpha(first.format) and not has_alpha(nearest)
         if self._hidden_alpha or (loses_alpha and first.to_ndarray(format="rgba")[..., 3].min() < 255):
@@ -149,7 +151,7 @@ class Rewriter:
         )
         coding.bits_per_coded_sample = encoder.bits_per_coded_sample or coding.bits_per_coded_sample
         if main.sample_aspect_ratio:  # the container may know it when the codec does not
-            copy.sample_aspect_ratio = coding.sample_aspect_ratio = main.sample_aspect_ratio
+            coding.sample_aspect_ratio = main.sample_aspect_ratio
         # Some tags name the pixel format.
         same_pixels = encoder.pix_fmt == self._first.format.name or not encoder.codec_tag.strip("\0")
         coding.codec_tag = main.codec_context.codec_tag if same_pixels else encoder.codec_tag
@@ -165,21 +167,24 @@ class Rewriter:
         packet.time_base, packet.stream = track.time_base, copy
         return packet
 
-    def write(self, target: str | io.BytesIO, replace: Callable[[Any, int], Any], count: int) -> None:
-        """`replace` gives the new frame for each of the first `count` decoded ones and its number."""
+    def write(self, target: str | io.BytesIO, frames: NewFrames, count: int) -> None:
+        """With `frames` in place of the first `count` frames."""
         with (
             open_video(self._path) as original,
             av.open(target, "w", self._muxer, container_options=self._options) as file,
         ):
             main = main_track(original)
             encoder = self._encoder(main, bool(file.format.flags & av.format.Flags.global_header.value))
+            tracks = range(len(self._planes.tracks(count)))
             copies, index = self._add_tracks(original, file, encoder), 0
             file.metadata.update({key: value for key, value in self._tags.items() if key not in _SET_BY_MUXER})
             file.set_chapters(original.chapters())
             for packet in original.demux():
                 if packet.stream.index == main.index:
                     for decoded in packet.decode()[: count - index]:
-                        frame = converted(replace(decoded, index), encoder.pix_fmt)
+                        frame = converted(
+                            self._planes.replace(decoded, [frames(track, index) for track in tracks]), encoder.pix_fmt
+                        )
                         frame.pts, frame.time_base, frame.duration, frame.pict_type = index, encoder.time_base, 1, 0
                         file.mux([self._timed(new, main, copies[main.index]) for new in encoder.encode(frame)])
                         index += 1

@@ -1,5 +1,6 @@
 """Video comes back with its codes, tracks and tags."""
 
+import struct
 from pathlib import Path
 
 import av
@@ -120,3 +121,24 @@ def test_part_of_a_video_is_refused(name, damage):
     Path(name).write_bytes(damage(Path(name).read_bytes()))
     with pytest.raises(RawvidError, match=f"{name}: .*cut short"):
         rawvid.denoise(name, "out")
+
+
+def test_a_palette_of_many_colours_becomes_rgb(denoiser):
+    palette, indices = np.random.default_rng(0).integers(0, 255, (256, 4), "u1"), noise(2)[:, :48]
+    palette[:, 0] = 255
+    write_video("a.avi", "rawvideo", "pal8", [(frame, palette) for frame in indices])
+    denoiser(lambda frame: frame + 1)
+    rawvid.denoise("a.avi", "b.avi")
+    np.testing.assert_array_equal(decoded("b.avi", format="rgb24"), palette[indices, 1:] + 1)
+
+
+def test_an_avi_stored_from_the_bottom_up_stays_upright(denoiser):
+    """As ImageJ writes them."""
+    palette = np.column_stack([np.full(256, 255), *[np.arange(256)] * 3]).astype("u1")
+    write_video("a.avi", "rawvideo", "pal8", [(frame, palette) for frame in noise(2)[:, :48]])
+    Path("a.avi").write_bytes(
+        Path("a.avi").read_bytes().replace(struct.pack("<ii", 64, -48), struct.pack("<ii", 64, 48))
+    )
+    denoiser()
+    rawvid.denoise("a.avi", "b.avi", cfa="none")
+    np.testing.assert_array_equal(np.array(decoded("b.avi", format="rgb24"))[..., 0], noise(2)[:, 47::-1])

@@ -10,6 +10,7 @@ import numpy as np
 
 from rawvid.datamodules.formats import open_source
 from rawvid.datamodules.recordings import Recording, Take
+from rawvid.errors import reading
 from rawvid.files import replacing
 from rawvid.memory import holding_frames_of
 from rawvid.own_footage.destination import Destination, Target
@@ -89,7 +90,8 @@ def write_take(
 
     def new_frame(target: Target, track: int, index: int) -> np.ndarray:
         if spooling:
-            return np.load(_spooled(destination.spool(target), track, index))
+            with reading(path := _spooled(destination.spool(target), track, index), "Add --overwrite to start afresh."):
+                return np.load(path)
         return streams[track](target.first + index)
 
     for target in targets:
