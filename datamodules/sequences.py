@@ -12,21 +12,8 @@ _FIELD = re.compile(r"([^\W\d_]*)[\W_]?(\d+)")
 """A number, and the word before it."""
 _TIME = {"t", "tp", "time", "timepoint", "frame"}
 _CHANNEL = {"c", "ch", "chan", "channel", "w"}
-_OTHER_CLIP = _CHANNEL | {
-    "z",
-    "s",
-    "p",
-    "pos",
-    "position",
-    "xy",
-    "site",
-    "well",
-    "cam",
-    "take",
-    "clip",
-    "scene",
-    "shot",
-}
+_POSITION = {"pos", "position", "xy", "site", "well"}
+_OTHER_CLIP = _CHANNEL | _POSITION | {"z", "s", "p", "cam", "take", "clip", "scene", "shot"}
 _CLOCK = re.compile(r"(?<!\d)\d\d[-_.:]\d\d[-_.:]\d\d(?!\d)")
 _MOST_CHANNELS = 9
 
@@ -72,7 +59,7 @@ def _by_numbers(files: list[Path]) -> list[list[Path]]:
         ((place, values),) = varying.items()
         # Cameras number their pictures C0001 too.
         channels = words[place] in _CHANNEL and all(len(n) <= 3 and int(n) <= _MOST_CHANNELS for n in values)
-        return [[file] for file in files] if channels else [files]
+        return [[file] for file in files] if channels or words[place] in _POSITION else [files]
     # A number that no two files share, such as a time stamp, separates nothing.
     shared = [place for place, values in varying.items() if len(values) < len(files)]
     if any(words[place] in _TIME for place in shared):
@@ -81,6 +68,13 @@ def _by_numbers(files: list[Path]) -> list[list[Path]]:
     for clip in clips:
         _require_one_counter(clip)
     return clips
+
+
+def _begin_with_a_count(files: list[Path]) -> bool:
+    """As names like 001_a3f9 do, which differ in their letters too."""
+    firsts = {fields[0] for fields in map(_fields, files) if fields}
+    words = {word for word, _ in firsts}
+    return len(firsts) == len(files) and len(words) == 1 and not words & _OTHER_CLIP
 
 
 def split_sequences(files: list[Path], sequence: int | str | None) -> list[list[Path]]:
@@ -92,7 +86,6 @@ def split_sequences(files: list[Path], sequence: int | str | None) -> list[list[
         if lacking := [file for file in files if len(_fields(file)) < sequence]:
             raise RawvidError(f"{lacking[0]}: has no number {sequence} in its name. Check --sequence.")
         return [clip for form in forms for clip in _split_at(form, [p for p in _varying(form) if p != sequence - 1])]
-    # Names such as 001_a3f9 differ in their letters too, but each begins with a count of its own.
-    if len(forms) > len(files) / 2 and len({fields[0] for fields in map(_fields, files) if fields}) == len(files):
+    if len(forms) > len(files) / 2 and _begin_with_a_count(files):
         return [files]
     return [clip for form in forms for clip in _by_numbers(form)]

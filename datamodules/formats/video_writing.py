@@ -1,7 +1,6 @@
 """A video again with new pictures: its main track is encoded anew, and all else is copied."""
 
 import io
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,19 +9,11 @@ import av
 from av.codec.context import Flags
 
 from rawvid.datamodules.formats.source import NewFrames
+from rawvid.datamodules.formats.video_options import encoder_options
 from rawvid.datamodules.formats.video_planes import Planes, converted, has_alpha
 from rawvid.errors import RawvidError
 
 MUXERS = {".mp4": "mp4", ".mov": "mov", ".m4v": "mp4", ".mkv": "matroska", ".avi": "avi", ".webm": "webm"}
-_HIGH_QUALITY = {
-    **{codec: {"qmin": "1", "qmax": "2"} for codec in ("mpeg4", "mpeg2video", "mpeg1video", "mjpeg")},
-    **{codec: {"crf": "12"} for codec in ("h264", "vp8", "vp9", "av1")},
-    "hevc": {"crf": "12", "x265-params": "log-level=none"},
-}
-_LOSSLESS = {"h264": {"qp": "0"}, "hevc": {"x265-params": "log-level=none:lossless=1"}}
-_LOSSLESS_SETTINGS = re.compile(rb"x26[45] .*?( qp=0\b| lossless )", re.DOTALL)
-"""x264 and x265 note their settings at the start of the stream."""
-_PRORES_PROFILES = {"Proxy": "0", "LT": "1", "Standard": "2", "HQ": "3", "4444": "4", "XQ": "5"}
 _COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 _SET_BY_MUXER = ("major_brand", "minor_version", "compatible_brands", "encoder")
 _TIMECODE_BYTES = 4
@@ -69,8 +60,7 @@ class Rewriter:
         self._planes, self._muxer = planes, MUXERS[path.suffix.lower()]
         with open_video(path) as original:
             main = main_track(original)
-            start = (main.codec_context.extradata or b"") + bytes(next(original.demux(main)))[:10_000]
-            self._lossless = bool(_LOSSLESS_SETTINGS.search(start))
+            self._start = (main.codec_context.extradata or b"") + bytes(next(original.demux(main)))[:10_000]
             # The muxer makes a chapter track anew.
             others = [t for t in original.streams if t.index != main.index and t.discard != av.stream.Discard.all]
             self._copied = [t.index for t in others if t.type == "audio" or _can_copy(t, self._muxer)]
@@ -104,11 +94,7 @@ class Rewriter:
         codec = old.codec.canonical_name
         name = "libx264rgb" if codec == "h264" and first.format.is_rgb else "prores_ks" if codec == "prores" else codec
         encoder: Any = av.CodecContext.create(name, "w")
-        encoder.options = dict((self._lossless and _LOSSLESS.get(codec)) or _HIGH_QUALITY.get(codec, {}))
-        if codec == "prores":
-            encoder.options["profile"] = _PRORES_PROFILES.get(old.profile, "3")
-        elif codec == "dnxhd" and (old.profile or "").startswith("DNXHR"):
-            encoder.options["profile"] = old.profile.lower().replace(" ", "_")
+        encoder.options = encoder_options(old, first, self._start)
         # The raw encoder lists no formats, and AVI takes unnamed colour to be BGR.
         offered = encoder.codec.video_formats or [first.format, av.VideoFormat("bgr24")]
         offered = [pixels for pixels in offered if self._planes.ramp or not pixels.has_palette]
@@ -152,6 +138,8 @@ class Rewriter:
         coding.bits_per_coded_sample = encoder.bits_per_coded_sample or coding.bits_per_coded_sample
         if main.sample_aspect_ratio:  # the container may know it when the codec does not
             coding.sample_aspect_ratio = main.sample_aspect_ratio
+        if "display_matrix" not in main.codec_context.coded_side_data and "DISPLAYMATRIX" in self._first.side_data:
+            copy.set_display_matrix(memoryview(self._first.side_data["DISPLAYMATRIX"]).cast("i").tolist())
         # Some tags name the pixel format.
         same_pixels = encoder.pix_fmt == self._first.format.name or not encoder.codec_tag.strip("\0")
         coding.codec_tag = main.codec_context.codec_tag if same_pixels else encoder.codec_tag

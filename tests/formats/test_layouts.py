@@ -159,6 +159,13 @@ def test_names_tell_channels_from_frames(form, clips):
     assert split_sequences(files, None) == ([files[:3], files[3:]] if clips == 2 else [files])
 
 
+@pytest.mark.parametrize("names", ["exp_w1DAPI exp_w2GFP", "cell_c1 cell_c2", "red green", "Pos0 Pos1", "DAPI_1 GFP_2"])
+def test_single_pictures_of_channels_are_no_clip(names):
+    files = [Path(f"{name}.tif") for name in names.split()]
+    assert split_sequences(files, None) == [[file] for file in files]
+    assert split_sequences(files, "all") == [files]
+
+
 def test_two_unnamed_numbers_are_asked_about(denoiser, capsys):
     channels = np.stack([cells(3, seed) for seed in range(2)])
     for channel, time in np.ndindex(2, 3):

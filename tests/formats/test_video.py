@@ -54,6 +54,19 @@ def test_video_can_go_through_rgb_for_a_network_that_needs_it(denoiser, matrix):
     np.testing.assert_allclose(np.array(decoded("b.mkv"), int), planes, atol=1)
 
 
+@pytest.mark.parametrize(
+    ("codec", "keys"), [("x265", ("master-display", "max-cll")), ("x264", ("mastering-display", "cll"))]
+)
+def test_hdr_levels_in_the_stream_are_kept(denoiser, codec, keys):
+    levels = "{}=G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50):{}=1000,400".format(*keys)
+    write_video("a.mp4", f"lib{codec}", "yuv420p", noise(2), {f"{codec}-params": levels})
+    denoiser()
+    rawvid.denoise("a.mp4", "b.mp4")
+    before, after = (next(av.open(path).decode()).side_data for path in ("a.mp4", "b.mp4"))
+    for kind in ("MASTERING_DISPLAY_METADATA", "CONTENT_LIGHT_LEVEL"):
+        assert bytes(after[kind]) == bytes(before[kind])
+
+
 @pytest.mark.parametrize("degrees", [0, 90])
 def test_a_mirrored_video_stays_mirrored(denoiser, degrees):
     denoiser()
