@@ -48,6 +48,7 @@ def pillow_tags(path):
     return [{code: value for code, value in tags.items() if code not in (273, 279, 324, 325)} for tags in pages]
 
 
+@pytest.mark.filterwarnings("ignore:Overlapping tag data")  # in tifffile's own stacks
 @quickly
 @given(
     seed=seeds,
@@ -67,6 +68,8 @@ def test_tiff(step, seed, size, lead, kind, dtype, storage, artist):
     before, after = through("a.tif", lambda path: tifffile.imwrite(path, stack, **options), cfa="none")
     np.testing.assert_array_equal(tifffile.imread(after), stack + step, strict=True)
     assert pillow_tags(after) == pillow_tags(before)
+    if not step and "compression" not in storage:
+        assert after.read_bytes() == before.read_bytes()
 
 
 @quickly
