@@ -38,7 +38,7 @@ def describe(model: Predictor) -> dict[str, Any]:
 
 
 def locate(checkpoint: Path | str | None) -> Path:
-    return STARTER if checkpoint in (None, "starter") else Path(str(checkpoint)).expanduser()
+    return STARTER if checkpoint in (None, "starter", Path("starter")) else Path(str(checkpoint)).expanduser()
 
 
 def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
