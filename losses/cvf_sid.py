@@ -10,7 +10,7 @@ from torch import Tensor
 from rawvid.batch import Batch, Needs
 from rawvid.losses.noise_generator import NoiseGenerator
 from rawvid.losses.objective import Network, Objective
-from rawvid.sensor.bayer import planes
+from rawvid.sensor.bayer import pack, planes
 
 Term = Literal["con", "id", "zero", "reg"]
 AUGMENTATIONS = {
@@ -34,6 +34,15 @@ class Parts(NamedTuple):
 
 def _size(x: Tensor) -> Tensor:
     return x.square().mean()
+
+
+def _without_means(noise: Tensor, mosaic: bool) -> Tensor:
+    """(B, C, H, W) less each colour's mean. With one mean for a whole mosaic, colour would pass as noise."""
+    if not mosaic:
+        return noise - noise.mean((-2, -1), keepdim=True)
+    height, width = noise.shape[-2:]
+    means = pack(noise).mean((-2, -1)).view(-1, 1, 2, 2)
+    return noise - means.repeat(1, 1, (height + 1) // 2, (width + 1) // 2)[..., :height, :width]
 
 
 def _patch_means(x: Tensor) -> Tensor:
@@ -73,12 +82,12 @@ class CVFSID(Objective):
         self.scales = AUGMENTATIONS[augmentations]
         self.noise = NoiseGenerator(channels, width, passing=init == "residual")
 
-    def decompose(self, net: Network, frames: Tensor) -> Parts:
+    def decompose(self, net: Network, frames: Tensor, mosaic: bool) -> Parts:
         """The parts of the centre of `frames` (B, T, C, H, W), where T is the network's window or 1."""
         clean = net(frames) if frames.shape[1] == net.window else net.still(frames[:, 0])
         with net.autocast():
             maps = self.noise(frames[:, frames.shape[1] // 2] - clean)
-        dependent, independent = (x - x.mean((-2, -1), keepdim=True) for x in (x.to(clean.dtype) for x in maps))
+        dependent, independent = (_without_means(x.to(clean.dtype), mosaic) for x in maps)
         return Parts(clean, dependent, independent)
 
     def _strength(self, clean: Tensor) -> Tensor:
@@ -97,11 +106,12 @@ class CVFSID(Objective):
         return _size(local - (variance + _LEAST_VARIANCE).sqrt())
 
     def forward(self, net: Network, batch: Batch) -> dict[str, Tensor]:
-        noisy, first = batch.frame(0), self.decompose(net, batch.noisy)
+        noisy, mosaic = batch.frame(0), batch.cfa is not None
+        first = self.decompose(net, batch.noisy, mosaic)
         cycled = "id" in self.terms or "zero" in self.terms
         inputs = [first.clean, self._compose(first, 1, 0), first.independent] if cycled else []
         inputs += [self._compose(first, *scale) for scale in self.scales]
-        together = self.decompose(net, torch.cat(inputs)[:, None]) if inputs else ()
+        together = self.decompose(net, torch.cat(inputs)[:, None], mosaic) if inputs else ()
         again = [Parts(*parts) for parts in zip(*(x.split(len(noisy)) for x in together), strict=True)]
         losses = {"con": _size(noisy - self._compose(first, 1, 1)), "reg": self._regulariser(noisy, first, batch.cfa)}
         if cycled:
@@ -124,5 +134,5 @@ class CVFSID(Objective):
         return chosen | ({"aug": self.augmentation_weight * torch.stack(augmented).sum()} if augmented else {})
 
     def explain(self, net: Network, frames: Tensor) -> dict[str, Tensor]:
-        parts = self.decompose(net, frames)
+        parts = self.decompose(net, frames, mosaic=frames.shape[2] == 1)  # as good for grey, if only to look at
         return {"dependent noise": parts.dependent, "independent noise": parts.independent}

@@ -20,9 +20,9 @@ _MOST_SLOWDOWN = {"mf2f": 1.3}
 class _ElevenPasses(CVFSID):
     """Each fed-back batch goes through the whole network by itself."""
 
-    def decompose(self, net: Network, frames: Tensor) -> Parts:
+    def decompose(self, net: Network, frames: Tensor, mosaic: bool) -> Parts:
         whole = super().decompose
-        passes = [whole(net, part.expand(-1, net.window, -1, -1, -1)) for part in frames.split(BATCH)]
+        passes = [whole(net, part.expand(-1, net.window, -1, -1, -1), mosaic) for part in frames.split(BATCH)]
         return Parts(*map(torch.cat, zip(*passes, strict=True)))
 
 

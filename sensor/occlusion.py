@@ -11,6 +11,8 @@ from rawvid.sensor.warp import targets, warp
 _MOST_DENSITY = 1.6
 _MOST_DIVERGENCE = 0.75
 _SPREADS = 5
+_LEVEL_BINS = 8
+_LEAST_VARIANCE = 1e-12
 
 
 def collisions(flow: Tensor) -> Tensor:
@@ -34,9 +36,26 @@ def _blur(image: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), 2)
 
 
+def _noise_spread(difference: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """(H, W), proportional to the standard deviation of the noise in `difference`, whose variance is affine in `level`.
+
+    It is fitted to the finest detail, by medians, so that occlusions hardly count.
+    """
+    detail, levels = np.square(difference - _blur(difference)).ravel(), level.ravel()
+    bins = np.array_split(levels.argsort(), min(_LEVEL_BINS, levels.size))
+    centres, variances = (np.array([np.median(x[members]) for members in bins]) for x in (levels, detail))
+    slope, offset = np.linalg.lstsq(np.vander(centres, 2), variances)[0]
+    return np.sqrt(np.maximum(slope * level + offset, variances.min()) + _LEAST_VARIANCE)
+
+
 def mismatched(reference: Tensor, warped: Tensor) -> Tensor:
-    """(H, W), true where two grey images differ by far more than their noise explains."""
-    error = _blur(np.abs(_blur((reference - warped).numpy())))
+    """(H, W), true where two grey images differ by far more than their noise explains.
+
+    The difference is in units of the local noise. MF2F's single threshold would take shot noise in the highlights for
+    a mismatch.
+    """
+    difference, level = (reference - warped).numpy(), _blur((reference + warped).numpy() / 2)
+    error = _blur(np.abs(_blur(difference / _noise_spread(difference, level))))
     counts, edges = np.histogram(error, 64, (0, float(np.quantile(error, 0.9)) + 1e-12))
     peak = int(_blur(counts.astype(np.float32)[None]).argmax())
     mode = (edges[peak] + edges[peak + 1]) / 2

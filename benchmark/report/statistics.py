@@ -1,39 +1,62 @@
-"""Whether one method is better than another, given that both seeds and sequences are samples."""
+"""Whether one method is better than another, given that both seeds and scenes are samples."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.special
 
 FEWEST_TO_JUDGE = 3
+Interval = tuple[float, float]
 
 
-def paired_interval(differences: np.ndarray) -> tuple[float, float] | None:
-    """A 95 % t interval for the mean of (seeds, sequences) differences; None with only one of either.
+def by_scene(differences: np.ndarray, scenes: Sequence[Hashable]) -> np.ndarray:
+    """(seeds, sequences) to (seeds, scenes): sequences of one scene are averaged, as they are not independent."""
+    groups = ([scene == wanted for scene in scenes] for wanted in dict.fromkeys(scenes))
+    return np.stack([differences[:, group].mean(1) for group in groups], 1)
 
-    The variances of the seed means and of the sequence means add, with Satterthwaite's degrees of freedom.
-    That counts their interaction twice, so the interval errs on the wide side.
+
+def _margin(samples: np.ndarray) -> float:
+    """Half the width of Student's 95 % interval for their mean."""
+    return float(scipy.special.stdtrit(len(samples) - 1, 0.975) * samples.std(ddof=1) / np.sqrt(len(samples)))
+
+
+def paired_interval(differences: np.ndarray) -> Interval | None:
+    """A 95 % interval for the mean of (seeds, scenes) differences; None with one seed.
+
+    The margins over seeds and over scenes add in squares (Banerjee, 1961), which covers at least 95 % whichever
+    varies more. Satterthwaite's pooled degrees of freedom do not, with three seeds. Under three scenes say nothing
+    of other scenes, so the interval then holds for these alone.
     """
-    counts = np.array(differences.shape)
-    if counts.min() < 2:
+    seeds, scenes = differences.shape
+    if seeds < 2:
         return None
-    variances = np.array([differences.mean(1).var(ddof=1), differences.mean(0).var(ddof=1)]) / counts
-    mean, variance = float(differences.mean()), variances.sum()
-    if variance == 0:
-        return mean, mean
-    freedom = 1 / ((variances / variance) ** 2 / (counts - 1)).sum()
-    half = float(scipy.special.stdtrit(freedom, 0.975) * np.sqrt(variance))
-    return mean - half, mean + half
+    over_scenes = _margin(differences.mean(0)) if scenes >= FEWEST_TO_JUDGE else 0
+    mean, margin = float(differences.mean()), float(np.hypot(_margin(differences.mean(1)), over_scenes))
+    return mean - margin, mean + margin
 
 
-def compare(differences: np.ndarray) -> dict[str, Any]:
-    seeds, sequences = differences.shape
-    interval = paired_interval(differences)
-    few = [
-        f"{name} ({count})" for name, count in (("seeds", seeds), ("sequences", sequences)) if count < FEWEST_TO_JUDGE
-    ]
-    if few or not interval:
-        verdict = f"too few {' and '.join(few)} to say"
-    else:
-        verdict = "better" if interval[0] > 0 else "worse" if interval[1] < 0 else "no clear difference"
-    return {"psnr_difference": float(differences.mean()), "interval": interval and list(interval), "verdict": verdict}
+def _verdict(differences: np.ndarray, interval: Interval | None) -> str:
+    seeds, scenes = differences.shape
+    if seeds < FEWEST_TO_JUDGE or not interval:
+        return f"too few seeds ({seeds}) to say"
+    if interval[0] <= 0 <= interval[1]:
+        return "no clear difference"
+    sign, verdict = (1, "better") if interval[0] > 0 else (-1, "worse")
+    if scenes >= FEWEST_TO_JUDGE:
+        return verdict
+    if (sign * differences.mean(0) <= 0).any():
+        return "no clear difference"
+    return f"{verdict} on {'this scene' if scenes == 1 else 'these two scenes'}"
+
+
+def compare(differences: np.ndarray, scenes: Sequence[Hashable] | None = None) -> dict[str, Any]:
+    """For PSNR differences (seeds, sequences). `scenes` names what each sequence shows; by default all differ."""
+    independent = by_scene(differences, scenes) if scenes else differences
+    interval = paired_interval(independent)
+    return {
+        "psnr_difference": float(independent.mean()),
+        "interval": interval and list(interval),
+        "verdict": _verdict(independent, interval),
+        "scenes": independent.shape[1],
+    }

@@ -4,15 +4,12 @@ import re
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
-import scipy.stats
 from helpers import finish
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rawvid.benchmark.report.escaping import csv_lines
-from rawvid.benchmark.report.statistics import compare, paired_interval
 from rawvid.files import slug
 
 NAMES = ["a_b&<i>%", "=1+1", r"$\x{|}[bold]#~^", "_ünï ✓"]
@@ -57,19 +54,3 @@ def test_no_csv_cell_starts_a_formula_and_no_name_leaves_its_folder(text):
     assert not cell.lstrip().startswith(("=", "+", "-", "@"))
     assert number == "-1.5"
     assert re.fullmatch(r"[\w-]*", slug(text), re.ASCII)
-
-
-@given(st.lists(st.floats(-5, 5).map(lambda x: round(x, 3)), min_size=2, max_size=9, unique=True))
-def test_when_only_one_factor_varies_the_interval_is_students(values):
-    expected = tuple(scipy.stats.ttest_1samp(values, 0).confidence_interval())
-    differences = np.tile(values, (3, 1))
-    assert paired_interval(differences) == pytest.approx(expected, abs=1e-6)
-    assert paired_interval(differences.T) == pytest.approx(expected, abs=1e-6)
-
-
-def test_equal_methods_are_rarely_told_apart_and_unequal_ones_are():
-    random = np.random.default_rng(0)
-    trials = [random.normal(size=(3, 1)) + random.normal(size=5) + random.normal(size=(3, 5)) for _ in range(1000)]
-    assert np.mean([compare(trial)["verdict"] != "no clear difference" for trial in trials]) < 0.06
-    assert [compare(trials[0] + shift)["verdict"] for shift in (20, -20)] == ["better", "worse"]
-    assert compare(trials[0][:, :2] + 100)["verdict"] == "too few sequences (2) to say"

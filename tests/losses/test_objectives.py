@@ -98,10 +98,14 @@ def test_under_autocast_only_the_network_is_in_low_precision():
 def cvf_by_the_equations(objective, net, frames, gamma, cfa):
     """One pass at a time. The numbers are the paper's."""
 
+    def centred(noise):
+        colours = F.pixel_unshuffle(noise, 2 if cfa else 1)
+        return F.pixel_shuffle(colours - colours.mean((2, 3), keepdim=True), 2 if cfa else 1)
+
     def f(x):
         window = x if x.ndim == 5 else torch.stack([x] * net.window, 1)
         clean = net(window)
-        return clean, *(n - n.mean((2, 3), keepdim=True) for n in objective.noise(window[:, net.window // 2] - clean))
+        return clean, *map(centred, objective.noise(window[:, net.window // 2] - clean))
 
     def power(x):
         return x if gamma == 1 else x.clamp(min=1e-4) ** gamma

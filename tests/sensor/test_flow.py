@@ -54,3 +54,13 @@ def test_warping_beats_no_warping_on_real_frames_under_low_light_noise(real_data
         print(clip.name, -10 * before.log10(), -10 * after.log10(), kept.float().mean())
         assert kept.float().mean() > 0.4
         assert after < before
+
+
+def test_the_mask_keeps_the_highlights_of_a_still_scene_and_finds_a_faint_change_in_its_shadows():
+    generator = torch.Generator().manual_seed(0)
+    scene = (torch.linspace(0.1, 0.9, 192) ** 3).expand(128, 192)
+    reference, warped = (0.002 * torch.poisson(scene / 0.002, generator) for _ in range(2))
+    warped[60:70, 5:15] += 0.005
+    found = mismatched(reference, warped)
+    assert found[:, -19:].float().mean() < 0.08
+    assert found[62:68, 7:13].all()
