@@ -11,11 +11,13 @@ from torch import Tensor, nn
 
 from rawvid.models.backbone import Backbone
 from rawvid.models.causal_unet import SLOPE, CausalUNet, shift_down
-from rawvid.models.init import init_near_identity
+from rawvid.models.init import init_mirrored, init_near_identity
+from rawvid.models.residual import causal_detail, first_guess
 from rawvid.models.tiling import Region
 
 _TURNS = range(4)
 _BAND_ROWS = 32
+_FIRST_CORRECTION = 0.02
 _FLIPS = {1: (3,), 2: (2, 3), 3: (2,)}
 
 
@@ -51,6 +53,8 @@ class UDVD(Backbone):
         width: fraction of the UDVD authors' channel counts.
         packed: work on 2x2 cells as channels. Four times cheaper, but a blind network loses the whole cell.
         init: `default` is PyTorch's, as the authors have it; it needs far more steps.
+        residual: not in the paper. The layers get the frames less their local mean, and correct a first guess.
+            Short trainings are then better and far steadier. Channel counts are rounded up to even.
     """
 
     window = 5
@@ -63,14 +67,17 @@ class UDVD(Backbone):
         width: Annotated[float, Field(gt=0, le=8)] = 0.25,
         packed: bool = False,
         init: Literal["near_identity", "default"] = "near_identity",
+        residual: bool = False,
     ) -> None:
         super().__init__()
-        self.blind = blind
+        self.blind, self.residual = blind, residual
         self.cell = 2 if packed else 1
         self.alignment = 4 * self.cell
-        self.reach = 2 * CausalUNet.ROWS_SEEN * self.cell
+        self.reach = 2 * CausalUNet.ROWS_SEEN * self.cell + 2 * residual
         planes = channels * self.cell**2
         narrow, between = max(1, round(48 * width)), max(1, round(32 * width))
+        if residual:
+            narrow, between = narrow + narrow % 2, between + between % 2
         wide = 2 * narrow
         self.first = CausalUNet(3 * planes, between, narrow)
         self.second = CausalUNet(3 * between, wide, narrow)
@@ -82,10 +89,19 @@ class UDVD(Backbone):
             nn.Conv2d(wide, planes, 1, bias=False),
         )
         if init == "near_identity":
-            for layer in self.modules():
-                if isinstance(layer, nn.Conv2d):
-                    init_near_identity(layer, tap=(2, 1) if layer.kernel_size == (3, 3) else (0, 0))
+            self._start_near_identity(3 * planes)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def _start_near_identity(self, inputs: int) -> None:
+        for layer in (layer for layer in self.modules() if isinstance(layer, nn.Conv2d)):
+            tap = (2, 1) if layer.kernel_size == (3, 3) else (0, 0)
+            if not self.residual:
+                init_near_identity(layer, tap)
+            elif layer is self.head[-1]:
+                init_near_identity(layer, tap)
+                layer.weight.data *= _FIRST_CORRECTION
+            else:  # detail has both signs, and plain LeakyReLU layers would lose the negative half
+                init_mirrored(layer, tap, SLOPE, inputs if layer in (self.first.enc1[0], self.first.dec1[0]) else 0)
 
     def forward(self, frames: Tensor) -> Tensor:
         """Five frames, or one that stands for five copies of itself at half the cost."""
@@ -97,7 +113,7 @@ class UDVD(Backbone):
             triples = planes.repeat(1, 1, 3, 1, 1).flatten(1, 2)
         else:
             triples = torch.cat([planes[:, start : start + 3].flatten(1, 2) for start in range(3)])
-        turned = [_pad_and_turn(triples, turns) for turns in _TURNS]
+        turned = [_pad_and_turn(x, turns) for turns, x in enumerate(self._inputs(triples))]
         groups = [(0, 1, 2, 3)] if turned[0].shape == turned[1].shape else [(0, 2), (1, 3)]
         features: dict[int, Tensor] = {}
         for group in groups:
@@ -107,15 +123,15 @@ class UDVD(Backbone):
             )
             fused = self._offset(self.second(*(between * 3 if count == 1 else between)))
             features.update(zip(group, fused.chunk(len(group)), strict=True))
-        return self._merge([_turn(features[turns], -turns) for turns in _TURNS])[..., :height, :width]
+        output = self._merge([_turn(features[turns], -turns) for turns in _TURNS])[..., :height, :width]
+        return output + first_guess(frames[:, count // 2], self.blind) if self.residual else output
 
     def still(self, frame: Tensor) -> Tensor:
         return self(frame[:, None])
 
     def stream(self, frames: Tensor, region: Region, *_unasked: object) -> Iterator[Tensor]:
         """The first U-Net runs once per triple of frames, and each rotation only on what `region` sees."""
-        with self.autocast():
-            planes = self._pack(frames[None])
+        planes = self._pack(frames[None])
         cells = [slice(span.start // self.cell, -(-span.stop // self.cell)) for span in region]
         rows, columns = (slice(s.start % self.cell, s.stop - s.start // self.cell * self.cell) for s in region)
         views = [_view(cells, turns) for turns in _TURNS]
@@ -125,8 +141,8 @@ class UDVD(Backbone):
         for start in range(len(frames) - 2):
             triple = planes[:, start : start + 3].flatten(1, 2)
             with self.autocast():
-                for turns, (seen, _) in enumerate(views):
-                    recent[turns].append(self.first(_pad_and_turn(triple[..., seen[0], seen[1]], turns)))
+                for turns, (x, (seen, _)) in enumerate(zip(self._inputs(triple), views, strict=True)):
+                    recent[turns].append(self.first(_pad_and_turn(x[..., seen[0], seen[1]], turns)))
                 if start < 2:
                     continue
                 features = [
@@ -135,10 +151,16 @@ class UDVD(Backbone):
                 ]
                 bands = zip(*(x.split(band, -2) for x in features), strict=True)
                 output = torch.cat([self._merge(list(parts)) for parts in bands], -2)
-            yield output[0, :, rows, columns]
+            output = output[0, :, rows, columns]
+            yield output + first_guess(frames[None, start], self.blind)[0, :, *region] if self.residual else output
+
+    def _inputs(self, triples: Tensor) -> list[Tensor]:
+        """What each rotation gets, before it is turned."""
+        if self.residual:
+            return [_compute_type(causal_detail(triples, turns, 2 // self.cell)) for turns in _TURNS]
+        return [_compute_type(triples)] * len(_TURNS)
 
     def _pack(self, frames: Tensor) -> Tensor:
-        frames = _compute_type(frames)
         if self.cell == 1:
             return frames
         return F.pixel_unshuffle(F.pad(frames, (0, frames.shape[-1] % 2, 0, frames.shape[-2] % 2)), 2)

@@ -10,6 +10,7 @@ from rawvid import Objective
 from rawvid.models.authors import from_authors
 from rawvid.models.dncnn import DnCNN
 from rawvid.models.inference import flops_per_pixel
+from rawvid.models.init import init_mirrored
 from rawvid.models.module import Denoiser
 from rawvid.models.muon import Muon
 from rawvid.models.padding import padded_indices
@@ -44,10 +45,12 @@ def test_udvd_has_the_plain_networks_output_and_gradients(blind, packed):
     torch.testing.assert_close(net.still(frames[:, 0]), net(frames[:, [0] * 5]))
 
 
+@pytest.mark.parametrize("residual", [False, True])
 @settings(max_examples=12)
 @given(st.integers(5, 26), st.integers(5, 41), st.booleans(), st.sampled_from([1, 3]))
-def test_no_pixel_sees_itself(height, width, packed, channels):
-    net, frames = UDVD(channels, True, 0.08, packed), torch.rand(1, 5, channels, height, width, requires_grad=True)
+def test_no_pixel_sees_itself(residual, height, width, packed, channels):
+    net = UDVD(channels, True, 0.08, packed, residual=residual)
+    frames = torch.rand(1, 5, channels, height, width, requires_grad=True)
     output = net(frames)
     for y in (0, height // 2, height - 2, height - 1):
         for x in (0, width // 2, width - 2, width - 1):
@@ -62,6 +65,24 @@ def test_the_normal_network_does_see_the_pixel():
     assert frames.grad[0, 2, 0, 4, 4] != 0
 
 
+@pytest.mark.parametrize("blind", [False, True])
+def test_the_residual_network_passes_on_each_bayer_planes_level(blind):
+    net, frames = UDVD(blind=blind, width=0.1, residual=True).double(), torch.rand(1, 5, 1, 14, 18).double()
+    levels = torch.tensor([[0.2, 0.5], [0.6, 0.1]]).double().repeat(7, 9)
+    torch.testing.assert_close(net(frames + levels), net(frames) + levels)
+    torch.testing.assert_close(net.still(frames[:, 0]), net(frames[:, [0] * 5]))
+
+
+def test_mirrored_layers_start_out_linear():
+    layers = [torch.nn.Conv2d(inputs, 8, 3, padding=1, bias=False) for inputs in (3, 8, 8)]
+    for layer, unpaired in zip(layers, (3, 0, 0), strict=True):
+        init_mirrored(layer, (1, 1), 0.1, unpaired)
+    net = torch.nn.Sequential(layers[0], torch.nn.LeakyReLU(0.1), layers[1], torch.nn.LeakyReLU(0.1), layers[2])
+    x, y = torch.randn(2, 1, 3, 16, 16)
+    torch.testing.assert_close(net(x - y), net(x) - net(y))
+    assert net(x).std().item() == pytest.approx(1, abs=0.3)
+
+
 class Doubling(Objective):
     def predict(self, net, frames):
         return 2 * net(frames)
@@ -74,6 +95,8 @@ class Doubling(Objective):
         (lambda: UDVD(1, False, 0.06), Objective, (7, 1, 402, 18), 130),
         (lambda: UDVD(1, True, 0.06, packed=True), Objective, (2, 1, 23, 801), 161),
         (lambda: UDVD(3, False, 0.06), Doubling, (1, 3, 15, 390), 99),
+        (lambda: UDVD(1, True, 0.06, residual=True), Objective, (3, 1, 21, 431), 75),
+        (lambda: UDVD(3, False, 0.06, packed=True, residual=True), Objective, (2, 3, 801, 15), 161),
         (lambda: DnCNN(3, 8, 4), Objective, (2, 3, 33, 47), 13),
     ],
 )

@@ -1,0 +1,42 @@
+"""Fixed filters around UDVD, so that it learns only a correction and sees only detail.
+
+At 45 dB and more, the paper's network must carry the image through 35 layers to a part in a thousand. A short
+training cannot, and bf16 rounds more coarsely than that. Both filters run in fp32 and have no weights.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_FOUR_NEIGHBOURS = ((0, 1, 0), (1, 0, 1), (0, 1, 0))
+_CAUSAL_NEIGHBOURS = (
+    ((1, 1, 1), (1, 1, 1), (0, 0, 0)),
+    ((1, 1, 0), (1, 1, 0), (1, 1, 0)),
+    ((0, 0, 0), (1, 1, 1), (1, 1, 1)),
+    ((0, 1, 1), (0, 1, 1), (0, 1, 1)),
+)
+"""For 0 to 3 clockwise turns: the pixels that are then level with the centre or above it."""
+
+
+def _mean_over(neighbours: tuple[tuple[int, ...], ...], x: Tensor, spacing: int) -> Tensor:
+    """Each channel's mean (B, C, H, W) over those of a 3x3 pattern of neighbours that lie inside the frame."""
+    channels = int(x.shape[1])
+    kernel = torch.tensor([[neighbours]] * channels, dtype=x.dtype, device=x.device)
+    with torch.autocast(x.device.type, enabled=False):
+        total, count = (F.conv2d(y, kernel, None, 1, spacing, spacing, channels) for y in (x, torch.ones_like(x[:1])))
+    return total / count.clamp(min=1)
+
+
+def first_guess(frame: Tensor, blind: bool) -> Tensor:
+    """The noisy frame (B, C, H, W) itself, or if `blind` the mean of each pixel's four neighbours of its colour."""
+    return _mean_over(_FOUR_NEIGHBOURS, frame, 2) if blind else frame
+
+
+def causal_detail(triples: Tensor, turns: int, spacing: int) -> Tensor:
+    """Three frames (B, 3 * C, H, W) less their local mean, with `spacing` between pixels of one colour.
+
+    The mean looks only the way that the rotation by `turns` does, so a blind network stays blind.
+    """
+    first, second, third = triples.chunk(3, 1)
+    mean = _mean_over(_CAUSAL_NEIGHBOURS[turns], (first + second + third) / 3, spacing)
+    return triples - mean.repeat(1, 3, 1, 1)
