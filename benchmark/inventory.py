@@ -46,7 +46,7 @@ def _describe(footage: Footage) -> str:
             truth = sum(clip.clean is not None for clip in clips)
             counts = f"{len(clips)} sequence(s), {sum(len(frames.files) for frames in streams)} frames"
             parts.append(f"\n    {split}: {counts}, the first {width}x{height}; {truth} with ground truth")
-    return "".join(parts)
+    return "".join(parts + [f"\n    {remark}" for remark in footage.remarks()])
 
 
 def check_data(root: Path) -> None:

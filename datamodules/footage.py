@@ -63,6 +63,10 @@ class Footage(RemembersArguments):
         """Optional: these clean frames as a mosaic, grey or RGB, to stand in for that camera's."""
         return self
 
+    def remarks(self) -> list[str]:
+        """Optional: what `rawvid data check` should say beyond the counts."""
+        return []
+
     @cached_property
     def found(self) -> Splits:
         return self.discover()

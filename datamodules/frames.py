@@ -60,6 +60,8 @@ class Clip:
     name: str
     noisy: Frames | None = None
     clean: Frames | None = None
+    scene: str | None = None
+    """Shared by clips that show the same thing, so that a verdict counts them once."""
 
     @property
     def frames(self) -> Frames:

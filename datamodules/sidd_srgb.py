@@ -18,6 +18,8 @@ from rawvid.errors import RawvidError, reading
 from rawvid.sensor.description import Sensor
 
 _HOME = "https://abdokamel.github.io/sidd/"
+_PUBLISHED_PICTURES, _PICTURES_TO_A_SCENE = 40, 5
+"""The blocks show eight scenes, each through five cameras in a row."""
 
 
 class SIDDSrgb(Footage):
@@ -88,4 +90,10 @@ class SIDDBlocks(Footage):
         def frames(path: Path | None, picture: int) -> Frames | None:
             return Frames((path,) * blocks, Sensor(white=255, channels=3), _Block(picture)) if path else None
 
-        return {"test": [Clip(f"{n + 1:02}", frames(noisy, n), frames(clean, n)) for n in range(pictures)]}
+        to_a_scene = _PICTURES_TO_A_SCENE if pictures == _PUBLISHED_PICTURES else 1
+        return {
+            "test": [
+                Clip(f"{n + 1:02}", frames(noisy, n), frames(clean, n), f"scene {n // to_a_scene + 1}")
+                for n in range(pictures)
+            ]
+        }

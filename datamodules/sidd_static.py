@@ -16,6 +16,7 @@ from rawvid.datamodules.frames import Clip, Frames, Split
 from rawvid.datamodules.simulation import SIDD_NEUTRALS, AsSidd
 from rawvid.errors import RawvidError, reading
 from rawvid.sensor.description import Sensor
+from rawvid.sensor.drift import drift
 
 PIXEL_ISO_800 = (
     "0019_001_GP_00800_00640_5500_L",
@@ -36,6 +37,8 @@ _VALIDATION_SCENE = 7
 _FEWEST_FRAMES = 5
 _SIMULATED_FRAMES = {"train": 16, "val": 10, "test": 10}
 _STRAY_NAN_SHARE = 1e-3
+_MOST_DRIFT = 0.25
+"""Pixels. A drift of one would cap PSNR near 52 dB."""
 
 
 def read_raw(path: Path, _index: int = 0) -> np.ndarray:
@@ -129,6 +132,19 @@ class SIDDStatic(Footage):
             for split, clips in clean.items()
         }
 
+    def remarks(self) -> list[str]:
+        """How far each instance's first and last frame lie from the ground truth that they are compared with."""
+        remarks = []
+        for clip in (clip for clips in self.found.values() for clip in clips):
+            if not clip.clean:
+                continue
+            shifts = [drift(clip.clean.decode(end)[0], clip.frames.decode(end)[0]) for end in (0, -1)]
+            most = max((shift for shift in shifts if shift is not None), default=None)
+            amount = "could not be measured" if most is None else f"{most:.2f} pixels"
+            advice = "; give the camera `ground_truth: per_frame`" if most and most > _MOST_DRIFT else ""
+            remarks.append(f"{clip.name}: drift from the ground truth {amount}{advice}")
+        return remarks
+
     def _split(self, scene: int) -> Split:
         if scene in self.test_scenes if self.test_scenes else scene > _VALIDATION_SCENE:
             return "test"
@@ -154,4 +170,6 @@ class SIDDStatic(Footage):
             )
         sensor = Sensor(_PATTERNS[self.camera], white_balance=read_white_balance(metadata) if metadata else None)
         noisy = Frames(in_sequence(kinds["noisy"], kinds["gt"]), sensor, read_raw)
-        return Clip(name, noisy, Frames(self._truth(kinds), sensor, read_raw) if truth else None)
+        return Clip(
+            name, noisy, Frames(self._truth(kinds), sensor, read_raw) if truth else None, f"scene {_scene(name)}"
+        )

@@ -11,7 +11,7 @@ from torchmetrics import Metric
 from torchmetrics.functional.image import peak_signal_noise_ratio
 from torchmetrics.image import PeakSignalNoiseRatio
 
-SsimName = Literal["gaussian", "uniform", "matlab"]
+SsimName = Literal["gaussian", "uniform", "uniform_range2", "matlab"]
 SSIM_WINDOW = 11
 _SIGMA, _UNIFORM_WINDOW = 1.5, 7
 _MOST_DECIBELS = 120
@@ -52,6 +52,7 @@ def ssim(output: Tensor, truth: Tensor, name: SsimName = "gaussian") -> Tensor:
 
     `gaussian`: 11x11, sigma 1.5, on each channel, without borders (Wang et al., 2004).
     `uniform`: 7x7 with sample covariance, on each channel (scikit-image's default).
+    `uniform_range2`: the same with a data range of 2, as CVF-SID's validation code has it. It scores far higher.
     `matlab`: the Gaussian across channels too, with replicated borders (MATLAB's default on RGB).
     """
     x, y = output.float(), truth.float()
@@ -59,8 +60,11 @@ def ssim(output: Tensor, truth: Tensor, name: SsimName = "gaussian") -> Tensor:
         if name == "gaussian":
             # kornia's default eps would take 1e-5 off in the shadows.
             similarity = kornia.metrics.ssim(x, y, SSIM_WINDOW, eps=0.0, padding="valid")
-        elif name == "uniform":
-            similarity = _ssim_map(x, y, _box_mean, _UNIFORM_WINDOW**2 / (_UNIFORM_WINDOW**2 - 1))
+        elif name in ("uniform", "uniform_range2"):
+            data_range = 1 if name == "uniform" else 2
+            similarity = _ssim_map(
+                x / data_range, y / data_range, _box_mean, _UNIFORM_WINDOW**2 / (_UNIFORM_WINDOW**2 - 1)
+            )
         else:
             similarity = _ssim_map(x, y, _volume_mean)
     return similarity.mean((1, 2, 3))

@@ -94,7 +94,15 @@ PROTOCOLS = {
         Protocol(
             "srgb",
             "PSNR of each picture with peak 1 and output clipped to [0, 1]. SSIM: Gaussian 11x11 on each channel. "
-            "MATLAB SSIM treats RGB as a volume, as the published SIDD validation figures probably do.",
+            "MATLAB SSIM treats RGB as a volume, as most published SIDD validation figures do.",
+            matlab_ssim=True,
+            temporal=False,
+        ),
+        Protocol(
+            "cvf_sid",
+            "As srgb, but SSIM as in CVF-SID's validation code: uniform 7x7 on each channel, with a data range of 2. "
+            "Its published benchmark and DND figures come from those datasets' servers, by other definitions.",
+            ssim="uniform_range2",
             matlab_ssim=True,
             temporal=False,
         ),

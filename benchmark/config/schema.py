@@ -135,6 +135,15 @@ class Method(Section):
         return self
 
 
+class PublishedCamera(Section):
+    """In DN, black level included: the noise's variance is a * value + b."""
+
+    source: str
+    a: float
+    b: float
+    percentiles: tuple[float, float]
+
+
 class Condition(Section):
     label: str | None = None
     camera: Component
@@ -144,6 +153,7 @@ class Condition(Section):
     train_on: Literal["real", "test"] = "real"
     skip: Annotated[list[str], Listed] = []
     published: dict[str, tuple[float, float]] = {}
+    published_camera: PublishedCamera | None = None
     departures: list[str] = []
     rates: dict[str, Rate] = {}
     subset: Subset | None = None

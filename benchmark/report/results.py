@@ -16,6 +16,7 @@ from rawvid.benchmark.cells import Cell
 from rawvid.benchmark.config.sweeps import suffix
 from rawvid.benchmark.datasets import is_from_sample
 from rawvid.benchmark.plan import Entry, Plan, Row
+from rawvid.benchmark.report.calibration import beside_published
 from rawvid.benchmark.report.statistics import compare
 from rawvid.datamodules import clips
 from rawvid.datamodules.pipeline.prepare import Prepare
@@ -86,6 +87,8 @@ def _condition(row: Row) -> dict[str, Any]:
         if setting.protocol.scenes
         else {name: list(x) for name, x in setting.condition.published.items()},
         "noise": fit and {"a": fit["a"], "b": fit["b"]},
+        "calibration": beside_published(row),
+        "scenes": {clip.name: clip.scene or clip.name for clip in setting.camera.clips("test")},
         "data": {
             label: {"sequences": [clip.name for clip in store.clips], "fingerprint": store.fingerprint}
             for label, store in stores.items()
@@ -93,7 +96,7 @@ def _condition(row: Row) -> dict[str, Any]:
     }
 
 
-def _comparisons(rows: list[dict[str, Any]], plan: Plan) -> list[dict[str, Any]]:
+def _comparisons(rows: list[dict[str, Any]], plan: Plan, conditions: dict[str, Any]) -> list[dict[str, Any]]:
     """Each method against the baseline with the same backbone, and the same values of any other sweep over all."""
     baselines = {column.name: plan.experiment.baseline + suffix(column.shared) for column in plan.columns}
     psnr: dict[tuple[str, str], list[list[float]]] = defaultdict(list)
@@ -102,7 +105,9 @@ def _comparisons(rows: list[dict[str, Any]], plan: Plan) -> list[dict[str, Any]]
             psnr[row["condition"], row["method"]].append([scores["psnr"] for scores in row["sequences"]])
     return [
         {"condition": condition, "method": method, "baseline": baseline}
-        | compare(np.array(values) - np.array(psnr[condition, baseline]))
+        | compare(
+            np.array(values) - np.array(psnr[condition, baseline]), list(conditions[condition]["scenes"].values())
+        )
         for (condition, method), values in psnr.items()
         if method != (baseline := baselines[method]) and (condition, baseline) in psnr
     ]
@@ -177,7 +182,7 @@ def collect(plan: Plan) -> dict[str, Any]:
             column.name: column.label for column in plan.columns if any(r["method"] == column.name for r in rows)
         },
         "rows": rows,
-        "comparisons": _comparisons(rows, plan),
+        "comparisons": _comparisons(rows, plan, conditions),
         "conditions": conditions,
         "fingerprint": plan.fingerprint,
         "data_fingerprint": digest([condition["data"] for condition in conditions.values()]),

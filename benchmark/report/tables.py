@@ -156,7 +156,10 @@ def comparison_table(results: Results) -> Table:
         ]
         for comparison in results["comparisons"]
     ]
-    note = f"Paired by seed and sequence. A verdict needs {FEWEST_TO_JUDGE} of each. Each interval stands alone."
+    note = (
+        f"Paired by seed and scene. A verdict needs {FEWEST_TO_JUDGE} seeds; with under {FEWEST_TO_JUDGE} scenes it "
+        "holds for those alone. Each interval stands alone."
+    )
     baselines = dict.fromkeys(results["methods"][comparison["baseline"]] for comparison in results["comparisons"])
     first = next(iter(baselines))
     title = f"Against {first}" if len(baselines) == 1 else f"Against {first.split(' [')[0]} with the same swept values"
@@ -217,10 +220,23 @@ def sequence_tables(results: Results) -> list[Table]:
     return tables
 
 
+def calibration_tables(results: Results) -> list[Table]:
+    rows = [
+        [f"{condition['label']} ({whose})", f"{x['a']:.2f}", f"{x['b']:.0f}", *(f"{p:.0f}" for p in x["percentiles"])]
+        for condition in results["conditions"].values()
+        if (both := condition.get("calibration"))
+        for whose, x in ((origin(results), both["ours"]), (both["published"]["source"], both["published"]))
+    ]
+    note = "In DN, black level included: variance = a * value + b. On the real data, each pair of rows should be close."
+    header = ["Condition", "a", "b", "1st percentile", "99th percentile"]
+    return [Table("The camera's calibration, beside a published one", header, rows, [note])] if rows else []
+
+
 def all_tables(results: Results) -> list[Table]:
     return [
         score_table(results),
         detail_table(results),
+        *calibration_tables(results),
         *([comparison_table(results)] if results["comparisons"] else []),
         *([tuning_table(results)] if any(row.get("chosen") for row in results["rows"]) else []),
         *([ranking_table(results)] if results["protocol"]["held_out"] else []),

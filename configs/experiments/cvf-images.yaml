@@ -1,6 +1,7 @@
 include: cvf-setup
 title: CVF-SID trained on a folder of noisy pictures
 paper: ""
+protocol: srgb
 profiles:
   quick: {subset: null, train: {steps: 3000}}
 methods:

@@ -13,11 +13,13 @@ conditions:
     <<: *crvd
     label: ISO 3200
     camera: {class: crvd, iso: 3200}
+    published_camera: {source: &rvdd "RVDD, Dewil et al., 2023", a: 8.0034, b: -2043.51, percentiles: [266, 3610]}
     published: {supervised: [42.10, 0.9865], mf2f: [43.63, 0.9875], blind_spot: [41.79, 0.9840]}
   iso6400: {<<: *crvd, label: ISO 6400, camera: {class: crvd, iso: 6400}}
   iso12800:
     <<: *crvd
     label: ISO 12800
     camera: {class: crvd, iso: 12800}
+    published_camera: {source: *rvdd, a: 28.3015, b: -6307.62, percentiles: [268, 4075]}
     published: {supervised: [35.91, 0.9681], mf2f: [38.80, 0.9711], blind_spot: [37.93, 0.9688]}
   iso25600: {<<: *crvd, label: ISO 25600, camera: {class: crvd, iso: 25600}}

@@ -1,6 +1,6 @@
 # CVF-SID on its own network. Only the paper profile has the paper's sizes and optimiser.
 paper: CVF-SID (Neshatavar et al., 2022)
-protocol: srgb
+protocol: cvf_sid
 baseline: cvf_s
 profiles:
   smoke:

@@ -131,7 +131,7 @@ class Range(Stage):
 
     def __init__(self, frames: StoreStage, name: str, noisy: bool) -> None:
         super().__init__(frames.cache, f"{name}: range", [self.FRAMES_PER_CLIP, noisy], [frames])
-        self.frames, self.patch = frames, 4 if noisy else 1
+        self.frames, self.noisy, self.patch = frames, noisy, 4 if noisy else 1
 
     def run(self, part: int) -> None:
         store = self.frames.open()

@@ -138,3 +138,11 @@ def test_real_frames_serve_as_pretraining_data(smoke, real_data):
     real = smoke("exp2", only="supervised", roots={"reds": real_data / "reds"})
     assert real["conditions"]["exp2"]["data"]["REDS: clean train frames"]["sequences"] == ["train/000", "train/020"]
     assert scores(real) != scores(smoke("exp2", only="supervised"))
+
+
+def test_crvds_calibration_stands_beside_the_published_one_in_its_units(smoke):
+    condition = smoke("exp3", only="supervised", rows="iso3200")["conditions"]["iso3200"]
+    ours, fit = condition["calibration"]["ours"], condition["noise"]
+    assert ours["a"] * 1011 + ours["b"] == pytest.approx((fit["a"] * 0.2 + fit["b"]) * 3855**2)
+    assert 200 < ours["percentiles"][0] < ours["percentiles"][1] < 4095
+    assert "ISO 3200 (RVDD, Dewil et al., 2023) | 8.00 | -2044 | 266 | 3610" in Path("out/table.md").read_text()

@@ -42,3 +42,9 @@ def test_a_verdict_from_under_three_scenes_holds_for_those_alone():
     assert compare(wobble + np.array([-1, 5]))["verdict"] == "no clear difference"
     assert [compare(wobble + sign * np.array([4, 5, 6]))["verdict"] for sign in (1, -1)] == ["better", "worse"]
     assert compare(wobble[:2] + np.array([4, 5, 6]))["verdict"] == "too few seeds (2) to say"
+
+
+def test_a_run_counts_the_instances_of_one_scene_once(smoke):
+    conditions = {"exp2": {"camera": {"test_scenes": [1]}}}
+    results = smoke("exp2", only="gold,supervised", conditions=conditions)
+    assert (len(results["rows"][0]["sequences"]), results["comparisons"][0]["scenes"]) == (2, 1)

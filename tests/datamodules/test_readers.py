@@ -186,3 +186,14 @@ def test_pictures_pair_with_their_ground_truth_and_round_trip(tmp_path, storage)
     folder = PreparedFootage(ImageFolder("in"), storage)
     folder.reader.submission(stored(folder, "test", "clean"), tmp_path)
     np.testing.assert_array_equal(cv2.imread("NOISY_1.png"), pictures[1])
+
+
+def test_sidd_drift_is_measured_and_instances_of_one_scene_are_known(copy_of):
+    data = copy_of("SIDD")
+    with h5py.File(next(data.glob("SIDD/0035*/*NOISY_RAW/*_009.MAT")), "r+") as file:
+        file["x"][...] = np.pad(file["x"][2:], ((0, 2), (0, 0)), "reflect")
+    sidd = SIDDStatic(data, test_scenes=[1, 2])
+    remarks = {remark[:4]: remark for remark in sidd.remarks()}
+    assert float(re.search(r"([\d.]+) pixels; .*per_frame", remarks["0035"])[1]) == pytest.approx(2, abs=0.4)
+    assert "per_frame" not in remarks["0020"]
+    assert [clip.scene for clip in sidd.found["test"]] == ["scene 1", "scene 1", "scene 2", "scene 2"]

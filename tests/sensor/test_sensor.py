@@ -102,6 +102,12 @@ def test_metrics_agree_with_scikit_image_whatever_the_batch(count, height, width
         assert values == pytest.approx(expected, abs=1e-4)
 
 
+def test_cvf_sids_ssim_is_scikit_images_with_a_data_range_of_two():
+    x, y = 0.1 * torch.rand(2, 1, 3, 20, 24)
+    expected = structural_similarity(x[0].numpy(), y[0].numpy(), channel_axis=0, data_range=2)
+    assert ssim(x, y, "uniform_range2").item() == pytest.approx(expected, abs=1e-5)
+
+
 def test_matlab_ssim_filters_the_volume():
     x, y = np.random.default_rng(0).random((2, 3, 20, 24))
     y = x + 0.2 * y
