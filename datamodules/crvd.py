@@ -79,4 +79,5 @@ class CRVD(Footage):
                     f"{beside}: this scene has no frame*{kind}.tiff files anywhere. Download {self.source}"
                 )
             streams.append(Frames(in_sequence(kinds[kind], _INDOOR_FRAMES), SENSOR, decoder))
-        return Clip(f"scene{scene}/ISO{self.iso}", *streams)
+        noisy, clean = streams
+        return Clip(f"scene{scene}/ISO{self.iso}", noisy, clean)

@@ -113,7 +113,7 @@ class UDVD(Backbone):
             triples = planes.repeat(1, 1, 3, 1, 1).flatten(1, 2)
         else:
             triples = torch.cat([planes[:, start : start + 3].flatten(1, 2) for start in range(3)])
-        turned = [_pad_and_turn(x, turns) for turns, x in enumerate(self._inputs(triples))]
+        turned = [_pad_and_turn(x, turns) for turns, x in enumerate(self._for_each_turn(triples))]
         groups = [(0, 1, 2, 3)] if turned[0].shape == turned[1].shape else [(0, 2), (1, 3)]
         features: dict[int, Tensor] = {}
         for group in groups:
@@ -141,7 +141,7 @@ class UDVD(Backbone):
         for start in range(len(frames) - 2):
             triple = planes[:, start : start + 3].flatten(1, 2)
             with self.autocast():
-                for turns, (x, (seen, _)) in enumerate(zip(self._inputs(triple), views, strict=True)):
+                for turns, (x, (seen, _)) in enumerate(zip(self._for_each_turn(triple), views, strict=True)):
                     recent[turns].append(self.first(_pad_and_turn(x[..., seen[0], seen[1]], turns)))
                 if start < 2:
                     continue
@@ -154,8 +154,8 @@ class UDVD(Backbone):
             output = output[0, :, rows, columns]
             yield output + first_guess(frames[None, start], self.blind)[0, :, *region] if self.residual else output
 
-    def _inputs(self, triples: Tensor) -> list[Tensor]:
-        """What each rotation gets, before it is turned."""
+    def _for_each_turn(self, triples: Tensor) -> list[Tensor]:
+        """What each rotation gets, not yet turned."""
         if self.residual:
             return [_compute_type(causal_detail(triples, turns, 2 // self.cell)) for turns in _TURNS]
         return [_compute_type(triples)] * len(_TURNS)

@@ -13,6 +13,7 @@ from rawvid.plugins import Plugin, class_name
 from rawvid.sensor.noise import NoiseModel
 
 MOST_VARIANTS = 200
+_LISTS_OF_A_CONDITION = ("skip", "published", "published_camera", "departures")
 _PLUGIN_KEYS: dict[str, tuple[type, str]] = {
     "objective": (Objective, "objectives"),
     "backbone": (Backbone, "backbones"),
@@ -110,7 +111,7 @@ def with_rows_unfolded(settings: dict[str, Any]) -> dict[str, Any]:
         return settings
     subsets, conditions, unfolded = variants(settings.get("subset"), "subset."), {}, dict[str, list[str]]()
     for name, condition in settings["conditions"].items():
-        for own, subset in itertools.product(variants(condition, whole=("skip", "published", "departures")), subsets):
+        for own, subset in itertools.product(variants(condition, whole=_LISTS_OF_A_CONDITION), subsets):
             added, changes = suffix(own.values | subset.values), {"subset": subset.settings} if subset.values else {}
             if added:
                 changes |= {"label": f"{condition.get('label') or name} {added}", "published": {}}

@@ -17,6 +17,10 @@ Seeds = list[dict[str, Any]]
 _DIGITS = {"psnr": 2, "ssim": 4, "ssim_matlab": 4, "temporal_psnr": 2, "held_out_psnr": 3, "val_psnr": 2}
 HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "ssim_matlab": "MATLAB SSIM", "temporal_psnr": "Temporal PSNR"}
 HEADINGS |= {"held_out_psnr": "Held-out PSNR", "val_psnr": "Validation PSNR"}
+_RESIDUAL_NOTE = (
+    "The network is not the paper's: with backbone.residual, UDVD sees the frames less their local mean, and corrects "
+    "a first guess."
+)
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,7 @@ def score_table(results: Results) -> Table:
         results["notice"] and f"Measured on {results['notice']}.",
         f"{'Held-out PSNR in dB' if held_out_only else shown}. {_budget(results)}",
         f"Protocol {results['protocol']['name']}: {results['protocol']['description']}",
+        results["config"]["backbone"].get("residual") and _RESIDUAL_NOTE,
         quoted and f"Published figures are quoted from: {paper or 'the experiment file'}.",
         added and "† Not in the paper.",
         *(f"Tuned: each method was chosen by {basis}." for basis in bases),
