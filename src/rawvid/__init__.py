@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from rawvid.batch import Batch, Needs
     from rawvid.benchmark.evaluate import evaluate
     from rawvid.benchmark.run import run
+    from rawvid.datamodules.footage import Footage, Storage
+    from rawvid.datamodules.frames import Clip, Frames
+    from rawvid.datamodules.module import FootageDataModule
     from rawvid.errors import RawvidError
     from rawvid.losses.objective import Network, Objective
     from rawvid.models.backbone import Backbone, ClipBackbone
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from rawvid.models.module import Denoiser
     from rawvid.own_footage.denoise import denoise
     from rawvid.own_footage.inspection import inspect
+    from rawvid.sensor.description import Sensor
     from rawvid.sensor.neighbour_flow import Flow
     from rawvid.sensor.noise_curve import NoiseCurve
     from rawvid.testing import check_objective
@@ -21,14 +25,20 @@ if TYPE_CHECKING:
 __all__ = [
     "Backbone",
     "Batch",
+    "Clip",
     "ClipBackbone",
     "Denoiser",
     "Flow",
+    "Footage",
+    "FootageDataModule",
+    "Frames",
     "Needs",
     "Network",
     "NoiseCurve",
     "Objective",
     "RawvidError",
+    "Sensor",
+    "Storage",
     "check_objective",
     "denoise",
     "evaluate",
@@ -40,14 +50,20 @@ __all__ = [
 _HOMES = {
     "Backbone": "models.backbone",
     "Batch": "batch",
+    "Clip": "datamodules.frames",
     "ClipBackbone": "models.backbone",
     "Denoiser": "models.module",
     "Flow": "sensor.neighbour_flow",
+    "Footage": "datamodules.footage",
+    "FootageDataModule": "datamodules.module",
+    "Frames": "datamodules.frames",
     "Needs": "batch",
     "Network": "losses.objective",
     "NoiseCurve": "sensor.noise_curve",
     "Objective": "losses.objective",
     "RawvidError": "errors",
+    "Sensor": "sensor.description",
+    "Storage": "datamodules.footage",
     "check_objective": "testing",
     "denoise": "own_footage.denoise",
     "evaluate": "benchmark.evaluate",
