@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-import torch
-
 from rawvid.benchmark.config.columns import Column, unfold
 from rawvid.benchmark.setting import Setting
 from rawvid.benchmark.stages.choice import Choice
@@ -22,7 +20,6 @@ from rawvid.losses.objective import Objective
 from rawvid.models import checkpoints
 from rawvid.models.baselines import BASELINES
 from rawvid.models.predictor import Predictor
-from rawvid.plugins import Plugin
 
 _VALIDATION_FRAMES = 8
 
@@ -71,7 +68,7 @@ class Cell:
 
 def _baseline(name: str) -> PlannedModel:
     model = Predictor(BASELINES[name](), Objective())
-    return PlannedModel(name, lambda: model, model)
+    return PlannedModel([name, model.source], lambda: model, model)
 
 
 def _from_checkpoint(setting: Setting, column: Column) -> PlannedModel:
@@ -82,8 +79,15 @@ def _from_checkpoint(setting: Setting, column: Column) -> PlannedModel:
             f"{path}: denoises {model.channels} channel(s), but {setting.camera.name} has {channels}. "
             "Choose an experiment of its kind."
         )
-    sources = [Plugin(type(part), torch.nn.Module, "backbones").source for part in (model.net, model.objective)]
-    return PlannedModel([file_digest(path), sources], load, model)
+    return PlannedModel([file_digest(path), model.source], load, model)
+
+
+def _shares_sequences(setting: Setting) -> bool:
+    """Whether another of the experiment's conditions has a test sequence of the same name."""
+    experiment, names = setting.experiment, {clip.name for clip in setting.camera.clips("test")}
+    others = (experiment.conditions[row] for row in experiment.rows or experiment.conditions if row != setting.name)
+    readers = (setting.datasets.open(other.camera, other.subset).reader for other in others)
+    return any(clip.name in names for reader in readers for clip in reader.found.get("test", ()))
 
 
 def _with_outputs(setting: Setting, column: Column) -> PreparedFootage:
@@ -92,7 +96,8 @@ def _with_outputs(setting: Setting, column: Column) -> PreparedFootage:
     camera = setting.camera
     whole = {clip.name: clip.noisy for clip in camera.reader.found["test"] if clip.noisy}
     lengths = {clip.name: len(clip.frames.files) for clip in camera.clips("test")}
-    found = find_outputs(column.method.outputs, {name: whole[name] for name in lengths})
+    references = {name: whole[name] for name in lengths}
+    found = find_outputs(column.method.outputs, references, setting.name if _shares_sequences(setting) else None)
     kept = {name: replace(frames, files=frames.files[: lengths[name]]) for name, frames in found.items()}
     label = f"{setting.label}, {column.label}: frames"
     return camera.with_store("test", "noisy", Prepare(camera.storage.cache, label, kept, camera.storage.size))

@@ -83,6 +83,7 @@ def check_data(root: Path) -> None:
     for name in built_in("experiments"):
         experiment = load_experiment(name)
         missing: list[str] = []
+        short: list[str] = []
         for key, condition in experiment.conditions.items():
             if condition.camera["class"] in (
                 "images",
@@ -92,9 +93,13 @@ def check_data(root: Path) -> None:
             splits = ["test"] if condition.train_on == "test" else ["train", "test"]
             needs = [lacks(condition.camera, split) for split in splits]
             needs += [lacks(other, "train") for other in (condition.synthetic, condition.external)]
-            missing += filter(None, needs) if key in (experiment.rows or experiment.conditions) else ()
+            if key in (experiment.rows or experiment.conditions):
+                missing += filter(None, needs)
+                used = map(look, filter(None, (condition.camera, condition.synthetic, condition.external)))
+                short += [departure for footage in used if footage for departure in footage.departures()]
         else:
-            states[name] = f"needs {', '.join(dict.fromkeys(missing))}" if missing else "ready"
+            runs = f"runs, but not by the paper's protocol: {'; '.join(dict.fromkeys(short))}" if short else "ready"
+            states[name] = f"needs {', '.join(dict.fromkeys(missing))}" if missing else runs
     print("", *(f"{name:<13} {state}" for name, state in states.items()), sep="\n")
     print("", *(f"For {title}, download {source}" for title, source in sources.items()), sep="\n")
     if faults:

@@ -59,7 +59,14 @@ def _recipe(setting: Setting, column: Column, objective: Plugin[Objective]) -> R
             f"{column.name} needs a blind-spot network, and the backbone {backbone.name} takes no `blind` "
             "argument. Leave that method out with --only, or use udvd."
         )
-    return Recipe(backbone, objective, sensor.channels, blind or bool(backbone.stored.get("blind")), sensor.cfa)
+    return Recipe(
+        backbone,
+        objective,
+        sensor.channels,
+        blind or bool(backbone.stored.get("blind")),
+        sensor.cfa,
+        column.method.weights,
+    )
 
 
 def _imitating_the_camera(setting: Setting) -> dict[str, Any]:
@@ -100,7 +107,9 @@ def plan_training(
         steps, start = train.pretrain_steps + train.steps, None
     else:
         steps = train.steps
-        start = _pretraining(setting, column, recipe, seed) if setting.condition.synthetic else None
+        start = (
+            _pretraining(setting, column, recipe, seed) if setting.condition.synthetic and not method.weights else None
+        )
     kind = method.data or setting.condition.train_on
     footage = setting.dataset(kind, column.name) if kind in ("synthetic", "external") else camera
     serving: dict[str, dict[str, Any]] = {

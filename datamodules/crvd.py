@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rawvid.datamodules.discovery import add_frame, find, in_sequence, require_whole
-from rawvid.datamodules.footage import Footage, Splits
+from rawvid.datamodules.footage import Footage, Splits, counted
 from rawvid.datamodules.frames import Clip, Frames, Split, read_float, read_image
 from rawvid.datamodules.simulation import CRVD_SENSOR as SENSOR
 from rawvid.datamodules.simulation import AsCrvd
@@ -59,6 +59,14 @@ class CRVD(Footage):
                     splits["val"].append(self._indoor(scene, kinds, other))
                 splits["test"].append(self._indoor(scene, kinds, self.realisation))
         return splits
+
+    def departures(self) -> list[str]:
+        outdoor = self.found["train"]
+        return [
+            *counted(self.name, len(self.found["test"]), 11, "indoor scenes"),
+            *counted(self.name, len(outdoor), 10, "outdoor scenes"),
+            *counted(self.name, min([50, *(len(c.frames.files) for c in outdoor)]), 50, "frames in its shortest video"),
+        ]
 
     def simulate(self, clean: Splits) -> Splits:
         """The training clips lose their ground truth, as CRVD's outdoor ones have none."""

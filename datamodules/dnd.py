@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from rawvid.datamodules.discovery import add_frame, find, in_sequence
-from rawvid.datamodules.footage import Footage, Splits
+from rawvid.datamodules.footage import Footage, Splits, counted
 from rawvid.datamodules.frames import Clip, Frames
 from rawvid.datamodules.submissions import write_dnd
 from rawvid.errors import RawvidError, reading
@@ -34,6 +34,9 @@ class DND(Footage):
     title = "DND"
     source = "dnd_2017 (info.mat and images_srgb) from https://noise.visinf.tu-darmstadt.de/"
     submission = staticmethod(write_dnd)
+
+    def departures(self) -> list[str]:
+        return counted("DND", len(self.found.get("test", ())), 1000, "crops")
 
     def discover(self) -> Splits:
         pictures: dict[int, Path] = {}

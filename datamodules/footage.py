@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 Splits = dict[Split, list[Clip]]
 
 
+def counted(dataset: str, found: int, whole: int, things: str) -> list[str]:
+    """For `Footage.departures`: one if the count is wrong, and none otherwise."""
+    return [] if found == whole else [f"{dataset} has {found} {things}, not {whole}"]
+
+
 @dataclass(frozen=True)
 class Storage:
     """Where prepared frames go, and how much of each split to keep."""
@@ -58,6 +63,10 @@ class Footage(RemembersArguments):
     def simulate(self, clean: Splits) -> Splits:
         """Optional, for `--clips`: this dataset, as its camera would have recorded these clean 16-bit sRGB clips."""
         raise NotImplementedError
+
+    def departures(self) -> list[str]:
+        """Optional: how what was found falls short of the published dataset. Every output names these."""
+        return []
 
     def in_colours_of(self, sensor: Sensor) -> "Footage":
         """Optional: these clean frames as a mosaic, grey or RGB, to stand in for that camera's."""

@@ -9,6 +9,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 
+from rawvid.datamodules.identity import decoder_identity, files_identity
 from rawvid.errors import RawvidError, reading
 from rawvid.sensor.description import Sensor
 
@@ -17,7 +18,7 @@ Stream = Literal["noisy", "clean"]
 Decoder = Callable[[Path, int], np.ndarray]
 """From a file and the frame's place in its clip to (H, W) or (H, W, C) in DN.
 
-A plain function, or a dataclass whose `repr` holds its settings: that is part of the cache key.
+Its source and its settings, such as a dataclass's fields, are part of the cache key.
 """
 
 
@@ -43,14 +44,7 @@ class Frames:
 
     @property
     def identity(self) -> object:
-        stats = (file.stat() for file in self.files)
-        decoder = getattr(self.decoder, "__qualname__", self.decoder)
-        return [
-            [(stat.st_size, stat.st_mtime_ns) for stat in stats],
-            str(self.files[0].resolve()),
-            self.sensor,
-            decoder,
-        ]
+        return [files_identity(self.files), self.sensor, decoder_identity(self.decoder)]
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,11 @@ class FootageDataModule(LightningDataModule):
         self.seed, self.workers, self.steps_per_epoch, self.split = seed, workers, steps_per_epoch, split
         self.match_range, self.flow, self.pixels = match_range, flow, pixels
         self.noise_model = Plugin(noise_model, NoiseModel, "noise_models")
+        if not (self.noise_model.takes("a") and self.noise_model.takes("b")):
+            raise RawvidError(
+                f"The noise model {self.noise_model.name} takes no `a` and `b`, so it cannot follow the camera's "
+                "fitted noise. Use gaussian or poisson_gaussian; to simulate a camera with it, set camera.noise."
+            )
         self._restored_step = 0
         self._builders: dict[Any, BatchBuilder] = {}
 

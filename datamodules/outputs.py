@@ -35,13 +35,17 @@ def _frame_number(path: Path) -> int:
     return int(numbers[-1]) if numbers else 0
 
 
-def find_outputs(folder: Path, references: dict[str, Frames]) -> dict[str, Frames]:
-    """For each sequence, the files whose path below `folder` holds every part of its name, by frame number."""
+def find_outputs(folder: Path, references: dict[str, Frames], condition: str | None = None) -> dict[str, Frames]:
+    """For each sequence, the files whose path below `folder` holds every part of its name, by frame number.
+
+    If the names alone would fit several conditions, `condition` is given, and the paths must hold that too.
+    """
     files = {
         path: path.relative_to(folder.absolute()).as_posix() for path, _ in find(folder, r"[^/]+\.(tiff?|png|npy)")
     }
     outputs = {}
-    for name, reference in references.items():
+    for sequence, reference in references.items():
+        name = f"{condition}/{sequence}" if condition else sequence
         parts = [re.compile(rf"(?<![a-z0-9]){re.escape(part)}(?![a-z0-9])", re.IGNORECASE) for part in name.split("/")]
         frames: dict[int, Path] = {}
         for path, relative in files.items():
@@ -58,8 +62,9 @@ def find_outputs(folder: Path, references: dict[str, Frames]) -> dict[str, Frame
             )
             raise RawvidError(
                 f"{folder}: sequence {name} needs {len(reference.files)} frames ({reference.files[0].name} to "
-                f"{reference.files[-1].name}), but has {held}. Save each as {name}/frame<N>.tiff, .png or .npy."
+                f"{reference.files[-1].name}), but has {held}. Save each as {name}/frame<N>.tiff, .png or .npy"
+                + (", or choose the one condition that they are for with rows=NAME." if condition else ".")
             )
         sensor = reference.sensor
-        outputs[name] = Frames(found, replace(sensor, black=0.0, white=1.0), _Normalise(sensor))
+        outputs[sequence] = Frames(found, replace(sensor, black=0.0, white=1.0), _Normalise(sensor))
     return outputs

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
@@ -11,7 +11,7 @@ import torch
 from pydantic import Field
 
 from rawvid.datamodules.discovery import add_frame, find, in_sequence, require_whole
-from rawvid.datamodules.footage import Footage, Splits
+from rawvid.datamodules.footage import Footage, Splits, counted
 from rawvid.datamodules.frames import Clip, Decoder, Frames, read_rgb
 from rawvid.files import seed_from
 from rawvid.plugins import Plugin
@@ -21,7 +21,7 @@ from rawvid.sensor.noise import NoiseModel
 from rawvid.sensor.unprocess import draw_gains, unprocess
 
 _FILES = r"(?P<split>train|val)_(?P<kind>orig|sharp)(?:_part\d+)?/(?P<sequence>\d{3})/(?P<frame>\d+)\.png"
-_TRAINING_SEQUENCES = 240
+_TRAINING_SEQUENCES, _VAL_SEQUENCES = 240, 30
 _CFA = "RGGB"
 _WHITE = 65535
 Colours = Literal["mosaic", "grey", "rgb"]
@@ -39,8 +39,7 @@ class _Unprocess:
     colours: Colours
     source: Decoder | None
     """Of 16-bit sRGB, if the files are not plain pictures."""
-    noise_identity: Any = None
-    noise: NoiseModel | None = field(default=None, repr=False)
+    noise: NoiseModel | None = None
 
     def __call__(self, path: Path, index: int) -> np.ndarray:
         generator = torch.Generator().manual_seed(seed_from(self.sequence, index))
@@ -117,6 +116,19 @@ class REDSUnprocessed(Footage):
         kept = len(clips["train"]) - (len(clips["train"]) > 4) - (len(clips["train"]) > 60)
         return {"train": clips["train"][:kept], "val": clips["train"][kept:], "test": clips["val"]}
 
+    def departures(self) -> list[str]:
+        found = self.found
+        lengths = {len(clip.frames.files) for clips in found.values() for clip in clips}
+        sharp = any(
+            "_sharp" in clip.frames.files[0].parent.parent.name.lower() for clips in found.values() for clip in clips
+        )
+        return [
+            *counted("REDS", len(found["train"]) + len(found["val"]), _TRAINING_SEQUENCES, "train sequences"),
+            *counted("REDS", len(found["test"]), _VAL_SEQUENCES, "val sequences"),
+            *counted("REDS", min(lengths, default=0), 100 if sharp else 166, "frames in its shortest sequence"),
+            *["REDS is the 24 fps edition, not the 120 fps one"] * sharp,
+        ]
+
     def _clip(self, name: str, files: Sequence[Path], source: Decoder | None = None) -> Clip:
         red, green, blue = draw_gains(seed_from(name))
         balance = (green / red, 1.0, green / blue)
@@ -129,5 +141,5 @@ class REDSUnprocessed(Footage):
         clean = Frames(files, replace(sensor, white=_WHITE), decoder)
         if not (noise := self.simulated_noise):
             return Clip(name, clean=clean)
-        camera = replace(decoder, noise_identity=noise.identity, noise=noise.build())
+        camera = replace(decoder, noise=noise.build())
         return Clip(name, Frames(files, sensor, camera), clean)

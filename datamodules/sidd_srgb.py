@@ -11,7 +11,7 @@ import numpy as np
 import scipy.io
 
 from rawvid.datamodules.discovery import add_frame, find
-from rawvid.datamodules.footage import Footage, Splits
+from rawvid.datamodules.footage import Footage, Splits, counted
 from rawvid.datamodules.frames import RGB_16, Clip, Frames, read_rgb
 from rawvid.datamodules.submissions import write_sidd_blocks
 from rawvid.errors import RawvidError, reading
@@ -27,6 +27,10 @@ class SIDDSrgb(Footage):
 
     title = "SIDD sRGB"
     source = f"SIDD_Medium_Srgb.zip or SIDD_Small_sRGB_Only.zip from {_HOME}"
+
+    def departures(self) -> list[str]:
+        pictures = sum(len(clip.frames.files) for clips in self.found.values() for clip in clips)
+        return counted(self.name, pictures, 320, "pictures")
 
     def discover(self) -> Splits:
         instances: dict[str, dict[str, dict[int, Path]]] = defaultdict(lambda: defaultdict(dict))
@@ -71,6 +75,10 @@ class SIDDBlocks(Footage):
         super().__init__(root)
         self.part, self.name = part, f"SIDD {part} blocks"
         self.submission = write_sidd_blocks if part == "benchmark" else None
+
+    def departures(self) -> list[str]:
+        blocks = sum(len(clip.frames.files) for clip in self.found.get("test", ()))
+        return counted(self.name, blocks, 1280, "blocks")
 
     def _file(self, kind: str) -> Path | None:
         copies: dict[int, Path] = {}

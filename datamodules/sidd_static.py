@@ -11,7 +11,7 @@ import numpy as np
 import scipy.io
 
 from rawvid.datamodules.discovery import add_frame, find, in_sequence
-from rawvid.datamodules.footage import Footage, Splits
+from rawvid.datamodules.footage import Footage, Splits, counted
 from rawvid.datamodules.frames import Clip, Frames, Split
 from rawvid.datamodules.simulation import SIDD_NEUTRALS, AsSidd
 from rawvid.errors import RawvidError, reading
@@ -113,6 +113,18 @@ class SIDDStatic(Footage):
         for name, kinds in sorted(instances.items()):
             splits[self._split(_scene(name))].append(self._clip(name, kinds))
         return splits
+
+    def departures(self) -> list[str]:
+        clips = [clip for split in self.found.values() for clip in split]
+        expected = PIXEL_ISO_800 if (self.camera, self.iso) == ("GP", 800) else ()
+        missing = [name[:4] for name in expected if name not in (clip.name for clip in clips)]
+        extra = [clip.name[:4] for clip in clips if expected and clip.name not in expected]
+        shortest = min([150, *(len(clip.frames.files) for clip in clips)])
+        return [
+            *[f"SIDD lacks instances {', '.join(missing)}"] * bool(missing),
+            *[f"SIDD has instances {', '.join(extra)}, which the download has not"] * bool(extra),
+            *counted("SIDD", shortest, 150, "frames in its shortest instance"),
+        ]
 
     def simulate(self, clean: Splits) -> Splits:
         """Each clip's middle frame, held still under the lights of the Pixel's instances in turn."""

@@ -73,6 +73,14 @@ def weights_of(content: dict[str, Any], part: str) -> dict[str, Tensor]:
     return {name.removeprefix(f"{part}."): value for name, value in weights if name.startswith(f"{part}.")}
 
 
+def load_plain_weights(net: Backbone, path: Path) -> None:
+    """From a file of `torch.save(net.state_dict())`, or from one of our checkpoints."""
+    content = read_tensors(path)
+    with reading(path, f"Give the state_dict of a {type(net).__name__} with these arguments."):
+        ours = "format_version" in content
+        net.load_state_dict(weights_of(read_checkpoint(path), "net") if ours else content.get("state_dict", content))
+
+
 class InferenceOnly(Objective):
     """Stands in for an objective whose code is not at hand, and which inference does not need."""
 

@@ -61,7 +61,7 @@ class Denoiser(Predictor, LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint |= {"format_version": checkpoints.FORMAT_VERSION, "hyper_parameters": self._hyper_parameters()}
-        if origin := getattr(self.trainer.datamodule, "origin", None):  # type: ignore[attr-defined]
+        if origin := getattr(getattr(self._trainer, "datamodule", None), "origin", None):
             checkpoint["origin"] = origin
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -115,7 +115,9 @@ class Denoiser(Predictor, LightningModule):
         self.cfa, self.channels = batch.cfa, batch.noisy.shape[2]
         terms = self.loss_terms(batch)
         values = {name: term.detach() for name, term in terms.items()}
-        self.log_dict({f"loss/{name}": value for name, value in values.items()}, batch_size=len(batch.noisy))
+        self.log_dict(
+            {f"loss/{name}": value for name, value in values.items()}, batch_size=len(batch.noisy), sync_dist=True
+        )
         return {"loss": sum(terms.values()), "terms": values}
 
     def optimizer_step(self, *arguments: Any, **named: Any) -> None:

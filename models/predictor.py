@@ -16,6 +16,7 @@ from rawvid.losses.objective import Objective
 from rawvid.models.backbone import Backbone, Circumstances
 from rawvid.plugins import Plugin
 from rawvid.sensor.noise_curve import NoiseCurve
+from rawvid.source_hash import source_hash
 
 
 class Predictor(nn.Module):
@@ -59,6 +60,11 @@ class Predictor(nn.Module):
         """Whether the network's output is the result, so that inference needs none of the objective's code."""
         kind = type(self.objective)
         return kind.predict is Objective.predict and kind.refine is Objective.refine
+
+    @property
+    def source(self) -> list[str]:
+        """Changes when the code of the backbone or the objective is edited."""
+        return [source_hash(type(part)) for part in (self.net, self.objective)]
 
     def pattern_for(self, cfa: str | None) -> str | None:
         """The pattern in which the network should get frames of this one."""

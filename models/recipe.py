@@ -1,13 +1,16 @@
 """What it takes to build a denoiser afresh."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from rawvid.files import file_digest
 from rawvid.losses.objective import Objective
 from rawvid.models.backbone import Backbone
+from rawvid.models.checkpoints import load_plain_weights
 from rawvid.models.module import Denoiser
 from rawvid.plugins import Plugin
 
@@ -20,16 +23,21 @@ class Recipe:
     blind: bool = False
     cfa: str | None = None
     """The pattern of the frames that it gets."""
+    initial_weights: Path | None = None
+    """A file with the backbone's plain `state_dict`."""
 
     @property
     def identity(self) -> Any:
-        return [self.backbone.identity, self.objective.identity, self.channels, self.blind, self.cfa]
+        start = self.initial_weights and file_digest(self.initial_weights)
+        return [self.backbone.identity, self.objective.identity, self.channels, self.blind, self.cfa, start]
 
     def build(self, seed: int = 0, weights: dict[str, Tensor] | None = None, **optimisation: Any) -> Denoiser:
         """The backbone gets its `weights` before the objective is set up, which may copy them."""
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             net = self.backbone.build(channels=self.channels, blind=self.blind, cfa=self.cfa)
+            if self.initial_weights:
+                load_plain_weights(net, self.initial_weights)
             if weights:
                 net.load_state_dict(weights)
             objective = self.objective.build(channels=self.channels, net_window=net.window)

@@ -1,6 +1,7 @@
 """Where optical flow cannot be trusted, after Dewil et al. (WACV 2021)."""
 
 import cv2
+import kornia
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -28,8 +29,9 @@ def collisions(flow: Tensor) -> Tensor:
 
 def divergent(flow: Tensor) -> Tensor:
     """(H, W), true at and beside pixels where the flow stretches or squeezes."""
-    divergence = torch.gradient(flow[0], dim=1)[0] + torch.gradient(flow[1], dim=0)[0]
-    return F.max_pool2d((divergence.abs() > _MOST_DIVERGENCE).float()[None], 3, 1, 1)[0] > 0
+    (along_x, _), (_, along_y) = kornia.filters.spatial_gradient(flow[None], "diff")[0]
+    strained = ((along_x + along_y).abs() > _MOST_DIVERGENCE).float()
+    return kornia.morphology.dilation(strained[None, None], torch.ones(3, 3))[0, 0] > 0
 
 
 def _blur(image: np.ndarray) -> np.ndarray:

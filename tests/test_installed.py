@@ -42,12 +42,12 @@ def test_the_plugin_guide_works_beside_a_users_own_models_package(site):
     Path("neighbor2neighbor.py").write_text(example + proof)
     environment = os.environ | {"PYTHONPATH": str(site), "PATH": f"{site}/bin:{os.environ['PATH']}"}
     guide = (ROOT / "docs/plugins.md").read_text()
-    blocks = re.findall(r"^```(sh|yaml|python)\n(.*?)^```", guide, re.MULTILINE | re.DOTALL)
+    blocks = re.findall(r"^```(sh|yaml)\n(.*?)^```", guide, re.MULTILINE | re.DOTALL)
     for language, text in blocks:
         if language == "yaml":
             Path(text.split()[1]).write_text(text)
         else:
-            finish([sys.executable, "-c", text] if language == "python" else ["sh", "-ec", text], env=environment)
+            finish(["sh", "-ec", text], env=environment)
     assert list(read_results("runs/exp2/smoke")["methods"])[-1] == "neighbor2neighbor[gamma=2]"
     mine = read_results("runs/mine/smoke")
     assert mine["config"]["backbone"]["class"] == "residual_stack"

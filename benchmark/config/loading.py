@@ -61,7 +61,7 @@ def _anchored(value: Any, folder: Path, keys: tuple[Any, ...] = ()) -> Any:
         return value
     if (keys[-1] in _COMPONENT_KEYS or keys[0] in _PLUGIN_LISTS) and (located := split_file(value)):
         return f"{folder / located[0]}:{located[1]}"
-    in_method = len(keys) == 3 and keys[0] == "methods" and keys[2] in ("checkpoint", "outputs")
+    in_method = len(keys) == 3 and keys[0] == "methods" and keys[2] in ("checkpoint", "outputs", "weights")
     if (
         (in_method and value != "starter")
         or keys[-1] == "root"

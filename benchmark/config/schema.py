@@ -119,6 +119,7 @@ class Method(Section):
     blind: bool = False
     lr: Rate | None = None
     backbone: Component | None = None
+    weights: Path | None = None
     budget: Annotated[int, Field(gt=0, le=1000)] = 1
     teacher: str | None = None
     after: str | None = None
@@ -128,8 +129,8 @@ class Method(Section):
     def _one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.objective, self.floor, self.checkpoint, self.outputs)) != 1:
             raise ValueError("give exactly one of objective, floor, checkpoint and outputs")
-        if (self.teacher or self.backbone or self.budget > 1) and not self.objective:
-            raise ValueError("`teacher`, `backbone` and `budget` are for a method with an objective")
+        if (self.teacher or self.backbone or self.weights or self.budget > 1) and not self.objective:
+            raise ValueError("`teacher`, `backbone`, `weights` and `budget` are for a method with an objective")
         if self.teacher and (self.after or self.data not in (None, "real", "renoised")):
             raise ValueError("a `teacher` needs no `after`, and `data` of real or renoised")
         return self
@@ -154,7 +155,7 @@ class Condition(Section):
     skip: Annotated[list[str], Listed] = []
     published: dict[str, tuple[float, float]] = {}
     published_camera: PublishedCamera | None = None
-    departures: list[str] = []
+    assumptions: list[str] = []
     rates: dict[str, Rate] = {}
     subset: Subset | None = None
 

@@ -13,7 +13,7 @@ from rawvid.plugins import Plugin, class_name
 from rawvid.sensor.noise import NoiseModel
 
 MOST_VARIANTS = 200
-_LISTS_OF_A_CONDITION = ("skip", "published", "published_camera", "departures")
+_LISTS_OF_A_CONDITION = ("skip", "published", "published_camera", "assumptions")
 _PLUGIN_KEYS: dict[str, tuple[type, str]] = {
     "objective": (Objective, "objectives"),
     "backbone": (Backbone, "backbones"),

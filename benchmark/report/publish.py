@@ -9,6 +9,7 @@ from filelock import FileLock
 from rawvid.benchmark.cells import Cell
 from rawvid.benchmark.datasets import is_from_sample
 from rawvid.benchmark.plan import Entry, Plan, Row
+from rawvid.benchmark.report.archive import keep_earlier_run
 from rawvid.benchmark.report.cost_plot import CostPlot
 from rawvid.benchmark.report.drawings import Drawings
 from rawvid.benchmark.report.figures import Figures
@@ -35,6 +36,8 @@ def publish(plan: Plan) -> Results:
         stage.folder / f"{stem}.png": caption for stage in drawings for stem, caption in stage.captions().items()
     }
     with FileLock(plan.experiment.cache / f"out-{digest(out.resolve())}.lock"):
+        if earlier := keep_earlier_run(out, results):
+            print(f"rawvid: the earlier run's outputs are kept in {earlier}", file=sys.stderr)
         for row in plan.rows:
             for entry in row.entries:
                 _write_training(plan, entry.cell)

@@ -15,6 +15,7 @@ from rawvid import runtime
 from rawvid.benchmark.cells import Cell
 from rawvid.benchmark.config.sweeps import suffix
 from rawvid.benchmark.datasets import is_from_sample
+from rawvid.benchmark.departures import departures
 from rawvid.benchmark.plan import Entry, Plan, Row
 from rawvid.benchmark.report.calibration import beside_published
 from rawvid.benchmark.report.statistics import compare
@@ -25,6 +26,7 @@ from rawvid.files import digest, slug
 from rawvid.stage import ancestry
 
 FORMAT_VERSION = 1
+_OFF_PROTOCOL = "real data, but not by the paper's protocol: not comparable with the paper"
 _LIBRARIES = ("rawvid", "torch", "lightning", "torchmetrics", "kornia", "numpy", "opencv-contrib-python-headless")
 
 
@@ -78,19 +80,21 @@ def _with_earlier_cost(entry: Entry) -> dict[str, Any]:
     return scores
 
 
-def _condition(row: Row) -> dict[str, Any]:
-    stores = {stage.label: stage.open() for stage in ancestry(row.goals) if isinstance(stage, Prepare)}
+def _condition(row: Row, plan: Plan) -> dict[str, Any]:
+    stores = {stage.label: stage for stage in ancestry(row.goals) if isinstance(stage, Prepare)}
     setting, fit = row.setting, row.noise_fit and row.noise_fit.result()
     return {
         "label": setting.label,
         "published": {}
         if setting.protocol.scenes
         else {name: list(x) for name, x in setting.condition.published.items()},
+        "departures": departures(setting, plan.columns),
+        "assumptions": setting.condition.assumptions,
         "noise": fit and {"a": fit["a"], "b": fit["b"]},
         "calibration": beside_published(row),
         "scenes": {clip.name: clip.scene or clip.name for clip in setting.camera.clips("test")},
         "data": {
-            label: {"sequences": [clip.name for clip in store.clips], "fingerprint": store.fingerprint}
+            label: {"sequences": [name for name, _ in store.clips], "fingerprint": store.fingerprint()}
             for label, store in stores.items()
         },
     }
@@ -168,7 +172,7 @@ def _row(entry: Entry) -> dict[str, Any]:
 def collect(plan: Plan) -> dict[str, Any]:
     experiment, protocol = plan.experiment, plan.rows[0].setting.protocol
     rows = [_row(entry) for row in plan.rows for entry in row.entries]
-    conditions = {row.setting.name: _condition(row) for row in plan.rows}
+    conditions = {row.setting.name: _condition(row, plan) for row in plan.rows}
     return {
         "format_version": FORMAT_VERSION,
         "experiment": experiment.name,
@@ -177,7 +181,7 @@ def collect(plan: Plan) -> dict[str, Any]:
         "sample_data": plan.datasets.use_sample,
         "tested_on_sample": any(is_from_sample(row.setting.camera) for row in plan.rows),
         "tested_on_clips": any(row.setting.camera.reader.stands_in for row in plan.rows),
-        "notice": _notice(plan),
+        "notice": _notice(plan) or (_OFF_PROTOCOL if any(c["departures"] for c in conditions.values()) else None),
         "methods": {
             column.name: column.label for column in plan.columns if any(r["method"] == column.name for r in rows)
         },

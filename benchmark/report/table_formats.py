@@ -5,7 +5,7 @@ import rich.table
 from rich.console import Console
 
 from rawvid.benchmark.report.escaping import csv_lines, latex_text, markdown_text
-from rawvid.benchmark.report.tables import Results, Table, grouped, headings, mean_and_spread
+from rawvid.benchmark.report.tables import Results, Table, grouped, headings, mean_and_spread, protocol_notes
 
 _COSTS = ("parameters", "flops_per_frame", "frames_per_second", "steps", "train_seconds")
 _LOG_WIDTH = 200
@@ -61,13 +61,16 @@ def as_csv(results: Results) -> str:
         "seeds",
         *(key + end for key in headings(results) for end in ("", "_sd")),
         *_COSTS,
+        "protocol",
     ]
     lines: list[list[object]] = [[*header]]
     for (condition, method), seeds in grouped(results).items():
         metrics = (value for key in headings(results) for value in mean_and_spread(seeds, key))
-        lines.append(
-            [condition, method, source, len(seeds), *metrics, *(mean_and_spread(seeds, key)[0] for key in _COSTS)]
+        costs, notes = (
+            (mean_and_spread(seeds, key)[0] for key in _COSTS),
+            protocol_notes(results["conditions"][condition]),
         )
+        lines.append([condition, method, source, len(seeds), *metrics, *costs, " ".join(notes)])
         if published := results["conditions"][condition]["published"].get(method):
             line = [condition, method, "published", None, published[0], None, published[1]]
             lines.append(line + [None] * (len(header) - len(line)))

@@ -48,7 +48,23 @@ def mean_and_spread(seeds: Seeds, key: str) -> tuple[float | None, float | None]
 
 
 def origin(results: Results) -> str:
-    return "sample data" if results["tested_on_sample"] else "clips" if results.get("tested_on_clips") else "measured"
+    if results["tested_on_sample"] or results.get("tested_on_clips"):
+        return "sample data" if results["tested_on_sample"] else "clips"
+    departs = any(condition.get("departures") for condition in results["conditions"].values())
+    return "measured, off protocol" if departs else "measured"
+
+
+def protocol_notes(condition: dict[str, Any]) -> list[str]:
+    """What keeps a condition's figures from being the paper's experiment."""
+    kinds = {
+        "departures": "departs from the paper's protocol",
+        "assumptions": "rests on our guesses, where the paper is silent",
+    }
+    return [
+        f"{condition['label']} {text}: {'; '.join(condition[key])}."
+        for key, text in kinds.items()
+        if condition.get(key)
+    ]
 
 
 def added_metrics(results: Results) -> list[str]:
@@ -108,6 +124,7 @@ def score_table(results: Results) -> Table:
         f"{'Held-out PSNR in dB' if held_out_only else shown}. {_budget(results)}",
         f"Protocol {results['protocol']['name']}: {results['protocol']['description']}",
         results["config"]["backbone"].get("residual") and _RESIDUAL_NOTE,
+        *(note for condition in results["conditions"].values() for note in protocol_notes(condition)),
         quoted and f"Published figures are quoted from: {paper or 'the experiment file'}.",
         added and "† Not in the paper.",
         *(f"Tuned: each method was chosen by {basis}." for basis in bases),

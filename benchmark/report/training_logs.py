@@ -55,7 +55,7 @@ class TrainingLogs:
     def _sent(self, plugin: Plugin[Logger], training: "Train") -> Path:
         """A note that this logger has had this training."""
         which = plugin.stored if plugin.instance is None else id(plugin.instance)
-        return training.folder / f"logged-{digest([which, self.folder])}"
+        return training.folder / "parts" / f"logged-{digest([which, self.folder])}"
 
     @contextmanager
     def _tracking(self, tracker: Tracker, training: "Train") -> Iterator[list[Logger]]:
@@ -66,7 +66,7 @@ class TrainingLogs:
     @contextmanager
     def live(self, training: "Train", resuming: bool) -> Iterator[list[Logger]]:
         """The loggers for a Trainer."""
-        tracker = Tracker(self.experiment, training.key, training.folder)
+        tracker = Tracker(self.experiment, training.key, training.folder / "parts")
         own = [self._logger(plugin, training) for plugin in self.plugins]
         # If W&B missed the start, `catch_up` sends it the whole history instead.
         if runtime.rank() == 0 and (tracker.state or not resuming):
@@ -86,7 +86,7 @@ class TrainingLogs:
                 _replay(training, logger)
                 logger.finalize("success")
             write(self._sent(plugin, training), "")
-        tracker = Tracker(self.experiment, training.key, training.folder)
+        tracker = Tracker(self.experiment, training.key, training.folder / "parts")
         if (state := tracker.state) != "finished":
             with self._tracking(tracker, training) as loggers:
                 for logger in () if state else loggers:

@@ -62,11 +62,8 @@ class TrainingMonitor(Callback):
             torch.cuda.manual_seed(seed)
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        step, terms = trainer.global_step, outputs["terms"]
-        values = torch.stack([term.float() for term in terms.values()]).cpu() / trainer.world_size
-        if trainer.world_size > 1:
-            dist.all_reduce(values)
-        self.recent.append(dict(zip(terms, values.tolist(), strict=True)))
+        step, logged = trainer.global_step, trainer.callback_metrics  # which are means over all processes
+        self.recent.append({name: logged[f"loss/{name}"].item() for name in outputs["terms"]})
         if broken := [name for name, value in self.recent[-1].items() if not math.isfinite(value)]:
             raise self._diverged(f"loss term '{broken[0]}' is", step)
         # Lightning validates before it stops on request, but not on reaching max_steps.

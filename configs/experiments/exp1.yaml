@@ -7,6 +7,7 @@ conditions:
     synthetic: reds
     match_range: false # both sides have the same clean frames,
     skip: [noise_ablation] # so this would repeat the model-supervised column
+    assumptions: [Experiment I's noise level, the training settings]
     published:
       gold: [29.90, 0.8393]
       supervised: [28.77, 0.7886]

@@ -5,6 +5,7 @@ conditions:
     label: Exp II
     camera: {class: sidd_static, camera: GP, iso: 800}
     synthetic: reds
+    assumptions: [which SIDD instances train and test, the training settings]
     published:
       gold: [50.03, 0.9913]
       noise_ablation: [50.03, 0.9913]

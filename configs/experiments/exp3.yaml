@@ -8,6 +8,7 @@ conditions:
     label: ISO 1600
     camera: {class: crvd, iso: 1600}
     synthetic: reds
+    assumptions: [which indoor scenes and noise realisation are scored, the training settings]
     skip: [gold, noise_ablation, supervised_blind] # the first two need outdoor ground truth
   iso3200:
     <<: *crvd

@@ -12,8 +12,10 @@ import numpy as np
 import torch
 
 from rawvid.datamodules.frames import Frames
+from rawvid.datamodules.identity import decoder_identity
 from rawvid.datamodules.pipeline.store import FrameStore, write_clip
 from rawvid.errors import RawvidError
+from rawvid.files import content_digest, digest, write
 from rawvid.stage import Cost, Stage
 
 T = TypeVar("T")
@@ -89,6 +91,17 @@ class Prepare(StoreStage):
                 yield file, self._crop(frame)
 
         write_clip(self.folder, part, name, frames.sensor, cropped())
+        contents = {file: content_digest(file) for file in set(frames.files)}
+        sources = [
+            [contents[file] for file in frames.files],
+            frames.sensor,
+            decoder_identity(frames.decoder, code=False),
+        ]
+        write(self.folder / f"{part}.sources", digest([name, self.size, sources]))
+
+    def fingerprint(self) -> str:
+        """Of the files and how they are read. The decoded floats can differ in their last bit between machines."""
+        return digest([(self.folder / f"{part}.sources").read_text() for part in range(self.parts)])
 
     @cached_property
     def _first_frame(self) -> tuple[np.ndarray, float]:

@@ -65,6 +65,19 @@ def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def content_digest(path: Path, most_bytes: int = 2**25) -> str:
+    """Of a file's size and bytes. Of a larger file than `most_bytes`, only the start, middle and end are read."""
+    size = path.stat().st_size
+    content = hashlib.sha256(str(size).encode())
+    with path.open("rb") as file:
+        if size <= most_bytes:
+            content.update(file.read())
+        for start in (0, size // 2, size - _PROBE_BYTES) if size > most_bytes else ():
+            file.seek(start)
+            content.update(file.read(_PROBE_BYTES))
+    return content.hexdigest()[:16]
+
+
 def seed_from(*values: Any) -> int:
     return int(digest(values), 16) >> 1
 

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from rawvid.arguments import arguments_of
+
 
 def is_live(definition: Any) -> bool:
     """Whether a class or function cannot be imported by its name."""
@@ -44,6 +46,8 @@ def _parts(value: Any) -> Any:
         return [value.__bases__, members]
     if isinstance(value, torch.nn.Module) or dataclasses.is_dataclass(value):
         return [type(value), getattr(value, "__dict__", None)]
+    if hasattr(value, "_constructed_with"):  # a reader: its arguments count, but not where its files are
+        return [type(value), {name: x for name, x in arguments_of(value).items() if name != "root"}]
     return type(value).__qualname__
 
 

@@ -1,7 +1,7 @@
 """Finding a class by entry point, class path or `file.py:Class`, or taking it as given, and building it."""
 
 import copy
-import importlib
+import importlib.util
 import re
 import sys
 import typing
@@ -18,10 +18,11 @@ from rawvid.arguments import arguments_of, as_plain, parameters_of
 from rawvid.errors import RawvidError, reporting_plugin_errors, suggest
 from rawvid.files import digest
 from rawvid.live_hash import describe
-from rawvid.source_hash import source_hash
+from rawvid.source_hash import source_hash, with_imports
 
 T = TypeVar("T")
 _FILE_MODULE = "rawvid_plugin_"
+_HELPER_SOURCES: dict[Path, bytes] = {}
 
 
 @cache
@@ -36,13 +37,28 @@ def split_file(name: str) -> tuple[Path, str] | None:
     return (Path(match[1]).expanduser(), match[2] or "") if match else None
 
 
+def _forget_edited(helpers: dict[Path, bytes]) -> None:
+    """If a module that a plugin imports was edited since it last did, all of them are imported anew."""
+    if any(_HELPER_SOURCES.setdefault(path, source) != source for path, source in helpers.items()):
+        files = set(map(str, helpers))
+        for name in [
+            name for name, module in sys.modules.items() if getattr(module, "__dict__", {}).get("__file__") in files
+        ]:
+            del sys.modules[name]
+        for file in files:
+            Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
+    _HELPER_SOURCES.update(helpers)
+
+
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise RawvidError(f"{path}: no such plugin file. Check the path.")
     path = path.resolve()
     source = path.read_bytes()
-    name = f"{_FILE_MODULE}{digest([str(path), source])}"
+    helpers = {helper: helper.read_bytes() for helper in with_imports(path, path.parent)[1:]}
+    name = f"{_FILE_MODULE}{digest([str(path), source, list(helpers.values())])}"
     if name not in sys.modules:
+        _forget_edited(helpers)
         # As when the file is run as a script, it can import the packages beside it.
         if str(path.parent) not in sys.path:
             sys.path.insert(0, str(path.parent))

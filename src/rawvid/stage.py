@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 from filelock import FileLock, Timeout
 
 from rawvid import interruption
-from rawvid.files import digest, write, write_json
+from rawvid.files import content_digest, digest, read_json, write, write_json
 
 CACHE_VERSION = 3
 """Raise this whenever the same settings would give a stage different content."""
@@ -44,7 +44,7 @@ class Stage(ABC):
     ) -> None:
         self.cache, self.label, self.settings, self.parts = cache, label, settings, parts
         self.parents = [parent for parent in parents if parent is not None]
-        self._last_report = 0.0
+        self._last_report, self._verified = 0.0, False
 
     @abstractmethod
     def run(self, part: int) -> None:
@@ -64,7 +64,38 @@ class Stage(ABC):
 
     @property
     def done(self) -> bool:
+        """The first time that it seems so, its files are checked, and what is damaged is marked to be done again."""
+        if not self._verified and (self.folder / "done.json").exists():
+            if self._damage():
+                self._reopen()
+            self._verified = True
         return (self.folder / "done.json").exists()
+
+    def _contents(self) -> dict[str, str]:
+        """A digest of each file that the stage made."""
+        names = (path.relative_to(self.folder) for path in self.folder.rglob("*") if path.is_file())
+        made = (name for name in names if name.parts[0] not in ("parts", "done.json") and not name.name.startswith("."))
+        return {name.as_posix(): content_digest(self.folder / name) for name in made}
+
+    def _damage(self) -> list[str]:
+        """The files that are missing or changed."""
+        try:
+            expected, found = read_json(self.folder / "done.json")["files"], self._contents()
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return ["done.json"]
+        return [name for name, content in expected.items() if found.get(name) != content]
+
+    def _reopen(self) -> None:
+        (self.folder / "parts").mkdir(exist_ok=True)
+        with FileLock(self.folder / "parts" / "done.lock"):
+            # Another process may have got here first.
+            if not (self.folder / "done.json").exists() or not (damaged := self._damage()):
+                return
+            # A file that is named after its part spares the other parts.
+            owners = {name.split(".")[0] for name in damaged}
+            for part in owners if all(map(str.isdigit, owners)) else range(self.parts):
+                self._note(int(part), "done").unlink(missing_ok=True)
+            (self.folder / "done.json").unlink()
 
     def _note(self, part: int, suffix: str) -> Path:
         return self.folder / "parts" / f"{part}.{suffix}"
@@ -92,10 +123,12 @@ class Stage(ABC):
         if not (self.cache / CACHE_TAG).exists():
             (self.cache / CACHE_TAG).write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
         worked = [self._attempt(part, on_claim) for part in range(self.parts)]
-        if all(self._note(part, "done").exists() for part in range(self.parts)):
-            with FileLock(self.folder / "parts" / "done.lock"):
-                parents = [parent.key for parent in self.parents]
-                write_json(self.folder / "done.json", {"label": self.label, "parents": parents})
+        with FileLock(self.folder / "parts" / "done.lock"):
+            whole = all(self._note(part, "done").exists() for part in range(self.parts))
+            if whole and not (self.folder / "done.json").exists():
+                summary = {"label": self.label, "parents": [parent.key for parent in self.parents]}
+                write_json(self.folder / "done.json", summary | {"files": self._contents()})
+                self._verified = True
         return any(worked)
 
     def _attempt(self, part: int, on_claim: Callable[[], Any] | None) -> bool:

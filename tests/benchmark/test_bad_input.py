@@ -66,6 +66,8 @@ def test_damaged_data_is_named_before_any_training_and_finished_stages_stay(exp2
         (["methods.gold.data=test"], "the test split's are for scoring only"),
         (["subset.frames=8"], "has 8 frame(s), but training needs 9"),
         (["backbone=dncnn"], "needs a blind-spot network"),
+        (["train.noise_model=poisson_tukey"], "cannot follow the camera's fitted noise"),
+        (["protocol=[raw,srgb]"], "cannot be swept"),
         (["--nodes", "2", "--only", "gold"], "needs --slurm, torchrun"),
         (["--ddp", "--devices", "3", "train.steps=2"], "cannot be split over 3 processes"),
         (['slurm.partition="a\\nb"'], "at slurm.partition"),
@@ -133,7 +135,7 @@ def test_a_checkpoint_runs_no_code(refused):
 def test_data_check_says_what_is_there_and_where_to_get_the_rest(copy_of, capsys, refused):
     assert main(["data", "check", str(data := copy_of("SIDD", "REDS"))]) == 0
     text = capsys.readouterr().out
-    assert re.search(r"exp2 +ready", text)
+    assert re.search(r"exp2 +runs, but not by the paper.s protocol: .*8 train sequences, not 240", text)
     assert re.search(r"exp3 +needs CRVD ISO 3200", text)
     assert "test: 6 sequence(s), 30 frames" in text
     assert "github.com/cao-cong/RViDeNet" in text

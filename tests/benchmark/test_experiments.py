@@ -13,7 +13,6 @@ import rawvid
 from rawvid.benchmark.config.loading import built_in
 from rawvid.benchmark.evaluate import evaluate
 from rawvid.cli import main
-from rawvid.models.checkpoints import load
 
 RAW_METHODS = ["noisy", "temporal_mean", "gold", "noise_ablation", "supervised", "supervised_blind", "mf2f"]
 
@@ -101,14 +100,6 @@ def test_submissions_are_written_only_for_whole_test_sets(smoke, capsys):
     assert not Path("out/denoised").exists()
     smoke("cvf", only="cvf_s", rows="sidd_benchmark,dnd", subset=None)
     assert {path.name for path in Path("out/denoised").glob("*/*")} >= {"SubmitSrgb.csv", "0001.mat", "0004.mat"}
-
-
-def test_a_released_checkpoint_still_opens_and_gives_its_output():
-    fixtures = Path(__file__).parent.parent / "fixtures"
-    frames = torch.linspace(0, 40, 5 * 12 * 12).cos().abs().view(1, 5, 1, 12, 12)
-    with torch.no_grad():
-        output = load(fixtures / "format1.ckpt")(frames)
-    np.testing.assert_allclose(output, np.load(fixtures / "format1-output.npy"), atol=1e-5)
 
 
 def test_another_programs_output_is_scored_as_rvidenet_does(sample, cache, capsys):

@@ -12,7 +12,7 @@ from rawvid import RawvidError
 from rawvid.benchmark.config.loading import load_experiment
 from rawvid.benchmark.plan import Plan
 
-SMALL = {"backbone.width": 0.06, "subset.clips": 1}
+SMALL = {"backbone.width": 0.06, "backbone.residual": True, "subset.clips": 1}
 
 
 @pytest.fixture
@@ -76,6 +76,7 @@ def test_a_grid_compares_each_method_within_its_backbone(smoke):
 def test_tuning_chooses_the_best_on_validation_whatever_the_test_data_says(smoke, copy_of):
     search = {"only": "gold", "train.lr": [1e-5, 3e-3, 1e-4], **SMALL}
     swept = smoke("exp2", **search, out="swept")["rows"]
+    assert len({row["val_psnr"] for row in swept}) == 3
     best = max(swept, key=lambda row: row["val_psnr"])
     (tuned,) = smoke("exp2", **search, tune=True)["rows"]
     assert (tuned["method"], tuned["chosen"]) == ("gold", best["sweep"])

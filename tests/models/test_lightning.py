@@ -137,11 +137,9 @@ def test_a_trainer_and_evaluate_agree_on_every_pattern_and_both_shift_to_the_che
 
 
 def test_a_trainers_checkpoint_knows_its_dataset_whatever_it_is_called(sample, storage):
-    own, data = trainer(enable_checkpointing=True), SIDDStatic(sample, test_scenes=[10])
-    own.fit(
-        model := Denoiser(UDVD(1, True, 0.06, residual=True), BlindSpot()),
-        data := data.serving(crop=16, batch=2, storage=storage),
-    )
+    data = SIDDStatic(sample, test_scenes=[10]).serving(crop=16, batch=2, storage=storage)
+    own, model = trainer(enable_checkpointing=True), Denoiser(UDVD(1, True, 0.06, residual=True), BlindSpot())
+    own.fit(model, data)
     (path,) = Path("checkpoints").iterdir()
     path.rename(path.name)
     assert main(["evaluate", path.name, "--data", str(sample), "--cache", str(storage.cache), "out=out"]) == 0

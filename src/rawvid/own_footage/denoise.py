@@ -77,11 +77,13 @@ def denoise(
             if adapt:
                 from rawvid.own_footage.adapt import adapt as fine_tune
 
-                folder = destination.adaptation(digest([choices, [r.frames.identity for r in recordings]]))
+                folder = destination.adaptation(
+                    digest([choices, denoiser.model.source, [r.frames.identity for r in recordings]])
+                )
                 adaptation = fine_tune(denoiser, recordings, folder, settings or {})
                 print(adaptation["note"], file=sys.stderr)
                 denoiser = ClipDenoiser(Path(adaptation["checkpoint"]), plugins, half)
-            destination.begin(file_digest(denoiser.path))
+            destination.begin(digest([file_digest(denoiser.path), denoiser.model.source]))
             for take, targets in zip(takes, destination.targets, strict=True):
                 with showing_fraction(f"{take.name}: {take.recordings[0].shape[0]} frame(s)") as report:
                     write_take(take, targets, destination, denoiser.frames, as_float, report)

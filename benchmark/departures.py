@@ -1,0 +1,73 @@
+"""Every way in which a run is not the paper's protocol. Only a run with none may pass as that."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from rawvid.benchmark.config.columns import Column
+from rawvid.benchmark.config.loading import built_in, load_experiment
+from rawvid.benchmark.config.schema import Experiment
+from rawvid.benchmark.datasets import is_from_sample
+from rawvid.benchmark.setting import Setting
+
+_DESCRIPTIVE = {"label", "published", "published_camera", "assumptions", "skip", "in_paper"}
+
+
+@cache
+def _reference(paper: str, condition: str) -> Experiment | None:
+    """The shipped experiment that reproduces this condition of this paper."""
+    experiments = (load_experiment(name, "paper") for name in built_in("experiments"))
+    return next((e for e in experiments if paper and e.paper == paper and condition in e.conditions), None)
+
+
+def _flat(value: Any, key: str = "") -> dict[str, Any]:
+    if not isinstance(value, dict):
+        return {key: value}
+    inner = (_flat(x, f"{key}.{name}".lstrip(".")) for name, x in value.items() if name not in _DESCRIPTIVE)
+    return {name: x for part in inner for name, x in part.items()}
+
+
+def _decisive(experiment: Experiment, condition: str, methods: list[str]) -> dict[str, Any]:
+    """The settings that move a score."""
+    keys = {"train", "backbone", "subset", "protocol", "callbacks", "tune", "objective_defaults"}
+    settings = experiment.model_dump(mode="json", include=keys)
+    own = experiment.conditions[condition].model_dump(mode="json", exclude_none=True)
+    listed = {name: experiment.methods[name].model_dump(mode="json") for name in methods}
+    return _flat(settings | own | {"methods": listed})
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value in (None, []) else str(value)
+
+
+def _changed_settings(setting: Setting, columns: list[Column]) -> Iterator[str]:
+    experiment, condition = setting.experiment, setting.name.split("[")[0]
+    if not (reference := _reference(experiment.paper, condition)):
+        return
+    methods = [name for name in dict.fromkeys(column.family for column in columns) if name in reference.methods]
+    ours, theirs = _decisive(experiment, setting.name, methods), _decisive(reference, condition, methods)
+    swept = dict.fromkeys(key for column in columns for c in column.candidates or [column] for key in c.values)
+    yield from (f"{key} is swept" for key in swept)
+    for key in ours | theirs:
+        if ours.get(key) != theirs.get(key) and key not in swept:
+            yield f"{key} is {_shown(ours.get(key))}, not {_shown(theirs.get(key))}"
+
+
+def _incomplete_data(setting: Setting, columns: list[Column]) -> Iterator[str]:
+    trains = any(column.objective for column in columns)
+    roles = [role for role in ("synthetic", "external") if trains and getattr(setting.condition, role)]
+    used = [role for role in roles if role == "synthetic" or any(column.method.data == role for column in columns)]
+    for footage in (setting.camera, *(setting.dataset(role, "") for role in used)):
+        if is_from_sample(footage):
+            yield f"{footage.name} is the generated sample"
+        elif footage.reader.stands_in:
+            yield f"{footage.name} stand in for the download"
+        else:
+            yield from footage.reader.departures()
+
+
+def departures(setting: Setting, columns: list[Column]) -> list[str]:
+    """Those of this run's data and settings. The condition's `assumptions`, which no run avoids, are listed apart."""
+    if not (setting.experiment.paper or setting.condition.published):
+        return []
+    return list(dict.fromkeys([*_incomplete_data(setting, columns), *_changed_settings(setting, columns)]))
