@@ -18,7 +18,7 @@ _DIGITS = {"psnr": 2, "ssim": 4, "ssim_matlab": 4, "temporal_psnr": 2, "held_out
 HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "ssim_matlab": "MATLAB SSIM", "temporal_psnr": "Temporal PSNR"}
 HEADINGS |= {"held_out_psnr": "Held-out PSNR", "val_psnr": "Validation PSNR"}
 _RESIDUAL_NOTE = (
-    "The network is not the paper's: with backbone.residual, UDVD sees the frames less their local mean, and corrects "
+    "The network is not the paper's: with backbone.residual, UDVD gets detail and local level apart, and corrects "
     "a first guess."
 )
 
