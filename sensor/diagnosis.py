@@ -1,4 +1,4 @@
-"""What noisy frames alone say about their noise, and which common assumptions they break."""
+"""Which common assumptions about noise some frames break."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rawvid.sensor import correlation, noise_fit
-from rawvid.sensor.bayer import planes
+from rawvid.sensor import correlation
 
 Assumption = Literal["independent pixels", "independent frames", "unclipped noise"]
 _FEWEST_ROWS = 24
@@ -26,10 +25,8 @@ _TESTS: dict[str, tuple[float, Assumption, str]] = {
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Normalised. What the frames are too few or too small for is None."""
+    """What the frames are too few or too small for is None."""
 
-    points: np.ndarray | None
-    """Rows of intensity and variance."""
     correlations: dict[str, float] | None
     at_black: float
     at_white: float
@@ -44,19 +41,15 @@ class Diagnosis:
         ]
 
 
-def diagnose(pairs: Iterable[tuple[Tensor, str | None]]) -> Diagnosis:
-    """From normalised pairs of consecutive frames (2, C, H, W), or single ones, each with its pattern."""
-    points: list[np.ndarray] = []
+def diagnose(pairs: Iterable[Tensor]) -> Diagnosis:
+    """From normalised pairs of consecutive frames (2, C, H, W), or single ones."""
     blocks, clipped = [torch.empty(3, 0, correlation.BLOCK, correlation.BLOCK)], []
-    for frames, cfa in pairs:
+    for frames in pairs:
         clipped.append([x.float().mean().item() for x in (frames == frames.min().clamp(max=0), frames >= 1)])
-        if min(frames.shape[-2:]) >= 2 * noise_fit.BLOCK:
-            points += map(noise_fit.ponomarenko, planes(frames, cfa).unbind(1))
         if min(frames.shape[-2:]) >= _FEWEST_ROWS and len(frames) == 2:
             blocks.append(correlation.flat_blocks(*frames))
     flat = torch.cat(blocks, 1)
     return Diagnosis(
-        noise_fit.unclipped(np.concatenate(points)) if points else None,
         correlation.correlations(flat) if flat.shape[1] else None,
         *np.mean(clipped, 0).tolist(),
     )

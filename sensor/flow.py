@@ -11,6 +11,8 @@ from torch import Tensor
 from rawvid.sensor.occlusion import occlusion_mask
 
 FlowMethod = Literal["tvl1", "dis"]
+SMALLEST = 16
+"""DIS needs images of this side or more."""
 
 
 def _tvl1(reference: np.ndarray, moving: np.ndarray) -> np.ndarray:

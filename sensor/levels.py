@@ -7,10 +7,12 @@ import numpy as np
 
 _BLOCK = 16
 _DITHER_SIDE = 256
+_WORTH_DITHERING = (0.7, 0.92)
+_ROUNDING = 4 * np.finfo(np.float32).eps
 _FEWEST_SATURATED = np.ones((3, 3), np.uint8)
 
 
-def _colour_planes(frame: np.ndarray, cfa: str | None) -> list[np.ndarray]:
+def colour_planes(frame: np.ndarray, cfa: str | None) -> list[np.ndarray]:
     """Views of a frame (C, H, W)."""
     return [frame[0, row::2, column::2] for row in range(2) for column in range(2)] if cfa else list(frame)
 
@@ -21,7 +23,7 @@ def keep_levels(output: np.ndarray, noisy: np.ndarray, cfa: str | None) -> None:
     The means span some thousands of pixels, so they bring back next to no noise. A network cannot then tint the
     shadows, nor pull a highlight below white, where a raw developer would colour it.
     """
-    for plane, source in zip(_colour_planes(output, cfa), _colour_planes(noisy, cfa), strict=True):
+    for plane, source in zip(colour_planes(output, cfa), colour_planes(noisy, cfa), strict=True):
         np.maximum(plane, min(source.min(), 0), out=plane)
         height, width = plane.shape
         size = -(-width // _BLOCK), -(-height // _BLOCK)
@@ -43,17 +45,33 @@ def _thresholds() -> np.ndarray:
     """Evenly spread over (0, 1), with little at the low frequencies that the eye sees."""
     white = np.random.default_rng(0).random((_DITHER_SIDE, _DITHER_SIDE), np.float32)
     ranks = (white - cv2.GaussianBlur(white, (0, 0), 1)).argsort(None).argsort().reshape(white.shape)
-    return (0.01 + 0.98 * ranks / ranks.max()).astype(np.float32)
+    return ((ranks + 0.5) / ranks.size).astype(np.float32)
 
 
-def quantise(values: np.ndarray, dtype: np.dtype, cfa: str | None, seed: int) -> np.ndarray:
-    """DN (C, H, W) as `dtype`. Integers are dithered: plain rounding bands and tints shadows of a few DN."""
+def _dither_strength(values: np.ndarray, noisy: np.ndarray) -> float:
+    """From 0 to 1. Dither adds noise, so it is used only if denoising took away as much."""
+    fraction = values - np.floor(values)
+    added, removed = (fraction * (1 - fraction)).mean(), np.square(values - noisy).mean()
+    return float(np.interp(removed / (added + 1e-12), _WORTH_DITHERING, (0, 1)))
+
+
+def quantise(
+    values: np.ndarray, dtype: np.dtype, cfa: str | None, seed: int, noisy: np.ndarray | None = None
+) -> np.ndarray:
+    """Denoised DN (C, H, W) as `dtype`. Integers are dithered, as rounding bands shadows and loses sparse counts.
+
+    Given the `noisy` frame, one that hardly changed is rounded after all.
+    """
     if dtype.kind == "f":
         return values.astype(dtype)
     values = values.astype(np.float64 if dtype.itemsize > 2 else np.float32)
-    shift = np.random.default_rng(seed).integers(_DITHER_SIDE, size=2)
-    tile = np.roll(_thresholds(), shift, (0, 1))
-    for plane in _colour_planes(values, cfa):
+    nearest, shift = values.round(), np.random.default_rng(seed).integers(_DITHER_SIDE, size=2)
+    tile = 0.5 + (np.roll(_thresholds(), shift, (0, 1)) - 0.5) * (
+        1 if noisy is None else _dither_strength(values, noisy)
+    )
+    # What was a whole number before it was normalised, such as a blown highlight, stays that.
+    fractions = np.where(np.abs(values - nearest) > _ROUNDING * np.abs(nearest), values - nearest, 0)
+    for plane in colour_planes(fractions, cfa):
         height, width = plane.shape
         plane += np.tile(tile, (-(-height // _DITHER_SIDE), -(-width // _DITHER_SIDE)))[:height, :width]
-    return np.floor(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    return (nearest + np.floor(fractions)).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)

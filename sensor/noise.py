@@ -9,6 +9,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from rawvid.sensor.noise_curve import NoiseCurve
+
 
 def _like(x: Tensor, draw: str, generator: torch.Generator | None) -> Tensor:
     return getattr(torch.empty_like(x, memory_format=torch.contiguous_format), draw)(generator=generator)
@@ -34,6 +36,10 @@ class NoiseModel(ABC):
     def variance(self, clean: Tensor) -> Tensor:
         return (self.a * clean.clamp(min=0) + self.b).clamp(min=0)
 
+    def curve(self) -> NoiseCurve:
+        """As a backbone is told it."""
+        return NoiseCurve.of(self.a, self.b)
+
 
 @dataclass
 class HeteroscedasticGaussian(NoiseModel):
@@ -42,6 +48,18 @@ class HeteroscedasticGaussian(NoiseModel):
 
     def __call__(self, clean: Tensor, generator: torch.Generator | None = None) -> Tensor:
         return clean + self.variance(clean).sqrt() * _like(clean, "normal_", generator)
+
+
+class MeasuredNoise(HeteroscedasticGaussian):
+    """The noise that `inspect` found: each field of a `NoiseCurve`, as a list. `a` and `b` are its channels' mean."""
+
+    def __init__(self, fields: dict[str, list[float]]) -> None:
+        self.fields = fields
+        curve = self.curve()
+        super().__init__(curve.a.mean().item(), (curve.b - curve.a * curve.offset).mean().item())
+
+    def curve(self) -> NoiseCurve:
+        return NoiseCurve(**{name: torch.tensor(values).view(-1, 1, 1) for name, values in self.fields.items()})
 
 
 @dataclass

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from rawvid.errors import RawvidError
-from rawvid.sensor.diagnosis import SIDE, diagnose
 from rawvid.sensor.noise_curve import NoiseCurve
-from rawvid.sensor.noise_fit import fit_affine
+from rawvid.sensor.noise_track import track_noise
 
 Read = Callable[[Sequence[int]], Tensor]
 """From frame numbers to those frames (T, C, H, W), normalised and on the CPU."""
@@ -35,9 +33,5 @@ class NoisyClip:
         return self
 
     def noise_curve(self) -> NoiseCurve:
-        if self.noise:
-            return self.noise
-        points = diagnose([(self.read([self.shape[0] // 2])[..., :SIDE, :SIDE], self.cfa)]).points
-        if points is None:
-            raise RawvidError(f"{self.name}: the frames are too small to measure noise in. Use 16x16 or more.")
-        return NoiseCurve.of(*fit_affine(points))
+        """Measuring reads every frame, so keep the result in `noise`."""
+        return self.noise or track_noise(self.read, self.shape[0], self.cfa)

@@ -20,16 +20,17 @@ from rawvid.errors import RawvidError
 from rawvid.files import replacing
 from rawvid.own_footage.arrays import as_file
 from rawvid.plugins import installed
-from rawvid.sensor import noise_fit
 from rawvid.sensor.diagnosis import PAIRS, SIDE, Diagnosis, diagnose
+from rawvid.sensor.noise_blocks import excerpt
+from rawvid.sensor.noise_estimate import RUN, estimate_noise
 from rawvid.sensor.pattern_check import contradiction
 
 
-def _pairs(recordings: list[Recording]) -> Iterator[tuple[Tensor, str | None]]:
+def _pairs(recordings: list[Recording]) -> Iterator[Tensor]:
     for recording, run in excerpts(recordings, 2, PAIRS):
         sensor, (rows, columns) = recording.frames.sensor, (centre(size, SIDE) for size in recording.size)
         values = np.stack([recording.frames.decode(index)[:, rows, columns] for index in run])
-        yield torch.from_numpy(sensor.normalise(values)), sensor.cfa
+        yield torch.from_numpy(sensor.normalise(values))
 
 
 def _ruled_out(diagnosis: Diagnosis) -> dict[str, list[str]]:
@@ -49,14 +50,29 @@ def _cfa_contradiction(recording: Recording) -> str | None:
     )
 
 
+def _noise(recordings: list[Recording]) -> dict[str, Any] | None:
+    """As `denoise` measures it, but as one curve: over the clips of the first one's kind."""
+    sensor = recordings[0].frames.sensor
+    span, alike = sensor.white - sensor.black, [r for r in recordings if r.frames.sensor == sensor]
+    runs = (
+        np.stack([sensor.normalise(excerpt(recording.frames.decode(index))) for index in run])
+        for recording, run in excerpts(alike, RUN, PAIRS)
+    )
+    if not (found := estimate_noise(runs, sensor.cfa)):
+        return None
+    return {
+        "a": float(found.a.mean()) * span,
+        "b": float((found.b - found.a * found.offset).mean()) * span**2,
+        "neighbours": float(found.correlation[0]),
+        "normalised": {name: getattr(found, name).tolist() for name in ("a", "b", "offset", "correlation")},
+        "points": (found.points * (span, span**2) + (sensor.black, 0)).tolist(),
+    }
+
+
 def examine(recordings: list[Recording]) -> dict[str, Any]:
     """Size, pattern and levels are the first clip's. The noise is in its DN."""
     first, diagnosis = recordings[0], diagnose(_pairs(recordings))
-    sensor, span = first.frames.sensor, first.frames.sensor.white - first.frames.sensor.black
-    noise = None
-    if (points := diagnosis.points) is not None:
-        a, b = noise_fit.fit_affine(points)
-        noise = {"a": a * span, "b": b * span**2, "points": (points * (span, span**2) + (sensor.black, 0)).tolist()}
+    sensor = first.frames.sensor
     return {
         "frames": sum(recording.shape[0] for recording in recordings),
         "clips": [{"name": r.name, "frames": r.shape[0], "height": r.size[0], "width": r.size[1]} for r in recordings],
@@ -70,7 +86,7 @@ def examine(recordings: list[Recording]) -> dict[str, Any]:
         "white": sensor.white,
         "white_balance": sensor.white_balance and list(sensor.white_balance),
         "clipped": {"black": diagnosis.at_black, "white": diagnosis.at_white},
-        "noise": noise,
+        "noise": _noise(recordings),
         "correlation": diagnosis.correlations,
         "ruled_out": _ruled_out(diagnosis),
     }
@@ -118,8 +134,9 @@ def as_text(found: dict[str, Any]) -> str:
         "Levels": f"black {found['black']:g}, white {found['white']:g}",
         "Clipped": f"{clipped['black']:.1%} at black, {clipped['white']:.1%} at white",
         "Noise": f"variance = {noise['a']:.4g} * (value - black) {noise['b']:+.4g}, in DN"
+        + (f"; neighbours correlate by {noise['neighbours']:.2f}" if noise["neighbours"] else "")
         if noise
-        else "the frames are too small to tell",
+        else "the frames are too small or too even to tell",
         "Correlation": ", ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in measures.items())
         if measures
         else "needs two different frames of 24x24 or more",

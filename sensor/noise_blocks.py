@@ -1,0 +1,154 @@
+"""Evidence of noise: the spectra of small blocks, within a frame or in the difference of two."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rawvid.sensor.flow import SMALLEST, dis, stretch
+
+BLOCK = 8
+_BASIS = scipy.fft.dct(np.eye(BLOCK, dtype=np.float32), norm="ortho", axis=0)
+_DCT = np.kron(_BASIS, _BASIS).T
+_RAMP_POWER = BLOCK * float(np.var(np.arange(BLOCK))) * BLOCK
+"""What a slope of one a pixel puts into a block's coefficients."""
+_ENOUGH_BLOCKS = 1500
+_CLEARLY_BETTER = 0.5
+"""Flow finds a match in mere noise too, and that would hide some of it."""
+_MOST_CLIPPED = 0.03
+_SIDE, _SPANS = 768, 3
+_ADJACENT = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], np.float32) / 4
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """N blocks in each of P colour planes. Each array is (P, N), and the coefficients (P, N, 64)."""
+
+    coefficients: np.ndarray
+    """Of the orthonormal DCT, so that white noise has its variance in each."""
+    partner: np.ndarray
+    """The same of the other colours at that place, which share the scene but not the sensor's noise."""
+    level: np.ndarray
+    texture: np.ndarray
+    """A sign of the scene's own detail, as a power, in which the coefficients' noise has no part."""
+    leak: np.ndarray
+    """The power that a shift by part of a pixel explained, beyond chance. Some more will have stayed."""
+    at_black: np.ndarray
+    usable: np.ndarray
+    temporal: bool = False
+    """They are of differences between frames."""
+
+
+def joined(parts: list[Blocks]) -> Blocks:
+    arrays = (name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray))
+    whole: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts], 1) for name in arrays}
+    return replace(parts[0], **whole)
+
+
+def excerpt(frame: np.ndarray) -> np.ndarray:
+    """Of a large frame (C, H, W), a few stretches of rows and columns side by side, in its Bayer phase."""
+    for axis in (1, 2):
+        if (size := frame.shape[axis]) > _SIDE:
+            starts = np.linspace(0, size - _SIDE // _SPANS, _SPANS).astype(int) // 2 * 2
+            frame = frame.take((starts[:, None] + np.arange(_SIDE // _SPANS)).ravel(), axis)
+    return frame
+
+
+def fine_power(frame: np.ndarray, cfa: str | None) -> float:
+    """Of the finest detail in a frame's flatter blocks. It follows the noise's variance, and is quick to compute."""
+    step = 2 if cfa else 1
+    rows = frame[:, step:] - frame[:, :-step]
+    squares = np.square(rows[:, :, step:] - rows[:, :, :-step]).mean(0)
+    if min(squares.shape) < 2 * BLOCK:
+        return 0.0
+    blocks = cv2.resize(
+        squares, (squares.shape[1] // 2 // BLOCK, len(squares) // 2 // BLOCK), interpolation=cv2.INTER_AREA
+    )
+    return float(np.quantile(blocks[blocks > 0], 0.3)) if (blocks > 0).any() else 0.0
+
+
+def sampled_planes(frame: np.ndarray, cfa: str | None) -> np.ndarray:
+    """An `excerpt` of a frame (C, H, W) as P colour planes, then their partners: (2 P, h, w)."""
+    frame = excerpt(frame)
+    if not cfa:
+        return np.concatenate([frame, np.roll(frame, 1, 0)])
+    height, width = (size // 2 * 2 for size in frame.shape[1:])
+    both = np.stack([frame[0], cv2.filter2D(frame[0], -1, _ADJACENT)])
+    return (
+        both[:, :height, :width]
+        .reshape(2, height // 2, 2, width // 2, 2)
+        .transpose(0, 2, 4, 1, 3)
+        .reshape(8, height // 2, width // 2)
+    )
+
+
+def _corners(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Tops and lefts (rows, columns). In a small frame the blocks overlap."""
+    stride = BLOCK if planes.size / 2 >= _ENOUGH_BLOCKS * BLOCK**2 else BLOCK // 2
+    tops, lefts = np.meshgrid(*(np.arange(0, size - BLOCK + 1, stride) for size in planes.shape[1:]), indexing="ij")
+    return tops, lefts
+
+
+def _cut(planes: np.ndarray, tops: np.ndarray, lefts: np.ndarray) -> np.ndarray:
+    """(P, N, 64). A block that would leave the frame is moved into it."""
+    windows = sliding_window_view(planes, (BLOCK, BLOCK), (1, 2))
+    picked = windows[:, tops.clip(0, windows.shape[1] - 1), lefts.clip(0, windows.shape[2] - 1)]
+    return picked.reshape(len(planes), -1, BLOCK**2)
+
+
+def _described(blocks: np.ndarray, signal: np.ndarray, texture: np.ndarray, leak: np.ndarray) -> Blocks:
+    at_black, at_white = ((blocks == end).mean(-1) > _MOST_CLIPPED for end in (blocks.min(), blocks.max()))
+    both = (signal - signal[..., :1]) @ _DCT
+    both[..., 0] = 0
+    coefficients, partner = np.split(both, 2)
+    # Frames of zeros and ones have no other blocks to offer.
+    usable = coefficients.any(-1) & ~(at_white & (blocks > blocks.min()).all(-1))
+    return Blocks(coefficients, partner, blocks.mean(-1), texture, leak, at_black, usable)
+
+
+def within(planes: np.ndarray) -> Blocks:
+    """Of one frame's `sampled_planes`."""
+    tops, lefts = _corners(planes)
+    signal = _cut(planes, tops, lefts)
+    blocks = signal[: len(planes) // 2]
+    means = blocks.mean(-1).reshape(len(blocks), *tops.shape)
+    apart = BLOCK // int(np.diff(tops[:2, 0]).max(initial=BLOCK // 2))
+    around = np.pad(means, ((0, 0), (apart, apart), (apart, apart)), "edge")
+    down = around[:, 2 * apart :, apart:-apart] - around[:, : -2 * apart, apart:-apart]
+    across = around[:, apart:-apart, 2 * apart :] - around[:, apart:-apart, : -2 * apart]
+    texture = (_RAMP_POWER * (down**2 + across**2) / (2 * BLOCK) ** 2).reshape(len(blocks), -1) / BLOCK
+    return _described(blocks, signal, texture, np.zeros_like(texture))
+
+
+def _matching(first: np.ndarray, second: np.ndarray, tops: np.ndarray, lefts: np.ndarray) -> np.ndarray:
+    """The blocks of `second` that show what those of `first` do. Whole shifts leave the noise as it is."""
+    unmoved = _cut(second, tops, lefts)
+    if min(first.shape[1:]) < SMALLEST:
+        return unmoved
+    grey = np.stack([first.mean(0), second.mean(0)])
+    grey = stretch(grey, grey[:, ::4, ::4])
+    flow = cv2.blur(dis(grey[0], grey[1], cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST), (BLOCK, BLOCK))
+    right, down = flow[tops + BLOCK // 2, lefts + BLOCK // 2].round().astype(int).transpose(2, 0, 1)
+    moved, blocks = _cut(second, tops + down, lefts + right), _cut(first, tops, lefts)
+    better = (blocks - moved).var(-1).sum(0) < _CLEARLY_BETTER * (blocks - unmoved).var(-1).sum(0)
+    return np.where(better[:, None], moved, unmoved)
+
+
+def between(first: np.ndarray, second: np.ndarray) -> Blocks:
+    """Of the difference of two frames' `sampled_planes`, in which the scene cancels as far as it can be followed."""
+    tops, lefts = _corners(first)
+    blocks, matches = _cut(first, tops, lefts), _matching(first, second, tops, lefts)
+    own, signal = slice(len(first) // 2), (blocks - matches) * np.float32(0.5**0.5)
+    scene, change = (blocks[own] + matches[own]) / 2, signal[own] - signal[own].mean(-1, keepdims=True)
+    explained = np.zeros(change.shape[:2], np.float32)
+    for slope in np.gradient(scene.reshape(*scene.shape[:2], BLOCK, BLOCK), axis=(2, 3)):
+        slope = slope.reshape(scene.shape)
+        slope = slope - slope.mean(-1, keepdims=True)
+        slope /= np.linalg.norm(slope, axis=-1, keepdims=True) + 1e-20
+        # What chance alone explains is found from another block's change, and averages out.
+        explained += np.square((change * slope).sum(-1))
+        explained -= np.square((change * np.roll(slope, slope.shape[1] // 2 + 1, 1)).sum(-1))
+    return replace(_described(scene, signal, scene.var(-1) / 8, explained / BLOCK**2), temporal=True)

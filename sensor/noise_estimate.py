@@ -1,0 +1,247 @@
+"""Measuring the noise of footage from its frames alone.
+
+Texture and motion only ever add to what looks like noise. So the flattest blocks are measured, within frames and
+between them, and the lower figure counts. Where their spectrum shows that even they hold mostly texture, the figure
+is cut down: told too little noise a denoiser gains less, but told too much it does harm.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import scipy.fft
+import scipy.optimize
+
+from rawvid.sensor.noise_blocks import BLOCK, Blocks, between, joined, sampled_planes, within
+
+RUN = 3
+"""Consecutive frames that are of use together."""
+_ROWS, _COLUMNS = np.divmod(np.arange(BLOCK**2), BLOCK)
+_FREQUENCY = np.hypot(_ROWS, _COLUMNS)
+_HALVES = [(parity == (_ROWS + _COLUMNS) % 2) & (_FREQUENCY > 0) for parity in (0, 1)]
+_LOWEST, _LOW, _MIDDLE, _HIGH = (
+    (low <= _FREQUENCY) & (high > _FREQUENCY) for low, high in ((1, 1.5), (1.5, 3.2), (1.5, 5), (6, 10))
+)
+_FLATTEST, _FEWEST_KEPT = 0.15, 16
+_MOST_BINS, _BLOCKS_A_BIN = 12, 40
+_COLOURED = 2.2
+"""Noise with this much more power at low frequencies than at high ones is correlated."""
+_STEEPEST_NOISE = 2.7
+"""Correlated noise levels off at the lowest frequencies. A scene's power keeps rising, fourfold an octave or more."""
+_STEEPEST_ALONE, _UNEVEN, _COLOURLESS = 2.4, 1.35, 0.96
+"""Within a frame, gravel can pass for smeared noise. But it is steeper, uneven, and the same in every colour."""
+_ALL_TEXTURE = 4.0
+"""With this excess of low frequencies, the high ones may be texture too."""
+_LEAK_LEFT = 3.0
+_SHARED_AT_LOW, _SHARED_AT_HIGH = 0.68, 0.3
+"""Of a scene's power in these bands, the other colours of a mosaic explain at least about this much."""
+_CAUTION = (2.5, 8), (0.8, 2.2)
+"""By the scene's contrast over the noise. Where noise is faint there is little to gain, so doubt weighs more."""
+_SIGNIFICANT = 2.5
+_MOST_ABOVE = 1.7
+"""Told twice the true variance, a Wiener filter gains nothing on strong texture."""
+
+
+@dataclass(frozen=True)
+class NoiseEstimate:
+    """Variance = a * max(x - offset, 0) + b, in the frames' units, with one value for each channel."""
+
+    a: np.ndarray
+    b: np.ndarray
+    offset: np.ndarray
+    correlation: np.ndarray
+    """Between pixels one apart, two apart, and between channels."""
+    points: np.ndarray
+    """Rows of level and variance that it was fitted to."""
+
+
+@dataclass(frozen=True)
+class _Bin:
+    """The flattest of the blocks of about one level."""
+
+    power: np.ndarray
+    shared: np.ndarray
+    """The product of the coefficients and their partner's, and the partner's power: (2, 64)."""
+    rougher: np.ndarray
+    """The power of the next flattest blocks. Where both hold only noise, it is the same."""
+    level: float
+    leak: float
+    count: int
+    temporal: bool
+
+
+def _flattest(blocks: Blocks, members: np.ndarray) -> _Bin:
+    """Half of the coefficients choose the blocks in which the other half is measured, so choosing adds no bias."""
+    planes, places = members.nonzero()
+    coefficients = blocks.coefficients[planes, places]
+    count = min(len(places), max(_FEWEST_KEPT, int(_FLATTEST * len(places))))
+    sums, chosen, squares = np.zeros((4, BLOCK**2)), [], np.square(coefficients)
+    for choosing, measured in (_HALVES, _HALVES[::-1]):
+        weights = choosing / np.maximum(_FREQUENCY, 1)
+        order = np.argsort(squares @ (weights / weights.sum()).astype(np.float32) + blocks.texture[planes, places])
+        kept, following = order[:count], order[: 3 * count][-2 * count :]
+        partner = blocks.partner[planes[kept], places[kept]]
+        terms = squares[kept], squares[following], coefficients[kept] * partner, np.square(partner)
+        sums += measured * np.stack([term.mean(0) for term in terms])
+        chosen.append(kept)
+    where = planes[np.concatenate(chosen)], places[np.concatenate(chosen)]
+    level, leak = float(blocks.level[where].mean()), max(float(blocks.leak[where].mean()), 0)
+    return _Bin(sums[0] + 1e-30, sums[2:], sums[1], level, leak, count, blocks.temporal)
+
+
+def _binned(sources: list[Blocks], planes: slice) -> list[list[_Bin | None]]:
+    """For each range of levels, each source's bin."""
+    members = []
+    for blocks in sources:
+        usable = np.zeros_like(blocks.usable)
+        usable[planes] = blocks.usable[planes]
+        # Clipping shrinks the noise, but in very dark footage the zeros are the signal.
+        members.append(usable & ~blocks.at_black if blocks.at_black[usable].sum() < 0.6 * usable.sum() else usable)
+    if not (levels := sources[0].level[members[0]]).size:
+        return []
+    count = int(np.clip(levels.size // _BLOCKS_A_BIN, 1, _MOST_BINS))
+    # Half way between equal counts and equal widths, so that rare highlights get bins too.
+    edges = np.quantile(levels, 1 - np.linspace(1, 0, count + 1) ** 1.5)
+    edges[-1] = np.inf
+    rows = []
+    for low, high in pairwise(edges):
+        inside = [
+            usable & (blocks.level >= low) & (blocks.level < high)
+            for blocks, usable in zip(sources, members, strict=True)
+        ]
+        fewest = min(_FEWEST_KEPT // 2, levels.size)
+        rows.append(
+            [
+                _flattest(blocks, some) if some.sum() >= fewest else None
+                for blocks, some in zip(sources, inside, strict=True)
+            ]
+        )
+    return rows
+
+
+def _steepness(power: np.ndarray) -> float:
+    lowest, low, high = (power[band].mean() for band in (_LOWEST, _LOW, _HIGH))
+    return float((lowest - high) / max(low - high, 1e-30))
+
+
+def _typical(bins: list[_Bin]) -> _Bin:
+    """The mean of the half of the bins that look least like a scene, each scaled to a power of one."""
+    bins = sorted(
+        bins,
+        key=lambda one: (
+            one.power[_LOWEST | _LOW].mean() / one.power[_HIGH | _MIDDLE].mean() + one.leak / one.power.mean()
+        ),
+    )
+    bins = bins[: len(bins) // 2 + 1]
+    weights = np.array([one.count / one.power.mean() for one in bins]) / sum(one.count for one in bins)
+    fields = zip(*((one.power, one.shared, one.rougher, one.leak) for one in bins), strict=True)
+    power, shared, rougher, leak = (np.tensordot(weights, field, 1) for field in fields)
+    return _Bin(power, shared, rougher, 0, float(leak), sum(one.count for one in bins), bins[0].temporal)
+
+
+def _correlated_spectrum(typical: list[_Bin], channels: int) -> np.ndarray | None:
+    """The noise's power (64,) with a mean of one, unless it is white. Differences are asked first."""
+    for one in reversed(typical):
+        if one.power[_LOW].mean() < _COLOURED * one.power[_HIGH].mean():
+            return None
+        uneven = one.rougher[_MIDDLE].mean() > _UNEVEN * one.power[_MIDDLE].mean()
+        uneven |= _steepness(one.power) > _STEEPEST_ALONE
+        like_texture = not one.temporal and (_coherence(one, _MIDDLE) > _COLOURLESS if channels == 3 else uneven)
+        if _steepness(one.power) < _STEEPEST_NOISE and _LEAK_LEFT * typical[-1].leak < 0.3 and not like_texture:
+            power = one.power.copy()
+            power[0] = power[_LOWEST].mean() * max(_steepness(power), 1) ** 0.5
+            return power / power.mean()
+    return None
+
+
+def _coherence(one: _Bin, band: np.ndarray) -> float:
+    product, partner = one.shared[:, band].sum(1)
+    return float(product / np.sqrt(partner * one.power[band].sum() + 1e-60))
+
+
+def _bounds(
+    one: _Bin, leak: float, contrast: float, spectrum: np.ndarray | None, cfa: str | None
+) -> tuple[float, float]:
+    """The least and the most that the noise's variance can be."""
+    measured, lower = (_HIGH, _LOW) if spectrum is None else (_MIDDLE, _LOWEST)
+    power = one.power if spectrum is None else one.power / spectrum
+    most = power[measured].mean()
+    coloured = max(power[lower].mean() / most - 1, 0)
+    # Rougher blocks close behind mean nothing if these ones are white.
+    uneven = np.clip(one.rougher[measured].mean() / one.power[measured].mean() - 1, 0, coloured / 2)
+    texture = coloured / _ALL_TEXTURE + uneven + _LEAK_LEFT * leak / one.power.mean()
+    caution = np.interp(contrast / most**0.5, *_CAUTION)
+    least = most * (1 - caution * texture**2)
+    # Aliasing makes fine texture look nearly white in a mosaic's planes, but it is the same in all of them.
+    if cfa:
+        at_low = power[_LOW].mean() * (1 - _coherence(one, _LOW) ** 2 / _SHARED_AT_LOW)
+        least = min(least, at_low, most * (1 - caution * _coherence(one, _HIGH) ** 2 / _SHARED_AT_HIGH))
+    return max(least, most / 2000), most
+
+
+def _line(points: np.ndarray, darkest: float) -> tuple[float, float, float]:
+    """`a`, `b` and `offset` from rows of level, variance, its upper bound and the count of blocks behind it."""
+    level, variance, most, count = points.T
+    sure = variance > most / 2
+    # A few bins that pass for noise, yet are no flatter than those of texture, passed by luck.
+    if sure.mean() < 1 / 3 and most[sure].min(initial=np.inf) > np.median(most[~sure]) / 2:
+        variance = most * np.median(variance / most)
+    error = np.hypot(0.03, (8 * count) ** -0.5) * most * (most / variance)
+    design, weights = np.stack([level - level.min(), np.ones_like(level)], 1), 1 / error
+    for _ in range(8):
+        (a, least), _ = scipy.optimize.nnls(design * weights[:, None] * error.mean(), variance * weights * error.mean())
+        misfit = (variance - design @ (a, least)) / error
+        weights = 1 / error / np.sqrt(1 + np.square(misfit / np.where(misfit > 0, 2, 4)))
+    spread = level - np.average(level, weights=weights**2)
+    # The further a slope must reach beyond the sure bins, the more evidence it needs.
+    reach = np.ptp(level) / max(np.ptp(level[sure]), 1e-30) if sure.any() else 1
+    if a * np.linalg.norm(spread * weights) <= _SIGNIFICANT * min(reach, 16) ** 0.5:
+        a, least = 0.0, np.average(variance, weights=weights**2)
+    least = max(least, 0.3 * variance[level.argmin()])
+    scale = min(1, (_MOST_ABOVE * most * (1 + (2 * count) ** -0.5) / (design @ (a, least))).min())
+    # The line goes on below the darkest bin, but not to zero.
+    below = min(level.min() - darkest + 2 * least**0.5, 0.9 * least / a) if a else level.min() - darkest
+    return scale * a, scale * (least - a * below), level.min() - below
+
+
+def _correlations(spectrum: np.ndarray | None, typical: _Bin, channels: int) -> np.ndarray:
+    between_channels = _coherence(typical, _HIGH if spectrum is None else _MIDDLE) if channels == 3 else 0
+    if spectrum is None:
+        return np.array([0.0, 0.0, between_channels])
+    basis = scipy.fft.dct(np.eye(BLOCK), norm="ortho", axis=0)
+    along = (spectrum.reshape(BLOCK, BLOCK).mean(0) + spectrum.reshape(BLOCK, BLOCK).mean(1)) / 2
+    return np.array([*(np.diagonal(basis.T * along @ basis, lag).mean() for lag in (1, 2)), between_channels])
+
+
+def estimate_noise(runs: Iterable[np.ndarray], cfa: str | None) -> NoiseEstimate | None:
+    """From runs of one to three consecutive frames (T, C, H, W). None if they are too small, or constant."""
+    spatial, temporal = [], []
+    for run in runs:
+        first, *later = (sampled_planes(frame, cfa) for frame in run)
+        if min(first.shape[1:]) >= BLOCK:
+            spatial.append(within(first))
+            # Two frames on, a mosaic that moves by one pixel is back on its own colours.
+            temporal += [between(first, other) for other in later]
+    if not spatial:
+        return None
+    sources = [joined(parts) for parts in (spatial, temporal) if parts]
+    channels = 1 if cfa else len(sources[0].level)
+    groups = [_binned(sources, slice(None) if cfa else slice(channel, channel + 1)) for channel in range(channels)]
+    rows = [row for group in groups for row in group]
+    typical = [_typical(bins) for source in zip(*rows, strict=True) if (bins := [one for one in source if one])]
+    if not typical:
+        return None
+    spectrum = None if cfa else _correlated_spectrum(typical, channels)
+    lines, points, contrast = [], [], float(sources[0].level.std())
+    for group in groups:
+        found = []
+        for bins in ([one for one in row if one] for row in group if any(row)):
+            # What moves with the scene is no noise, however white it looks in one frame.
+            least, most = np.transpose([_bounds(one, bins[-1].leak, contrast, spectrum, cfa) for one in bins])
+            best = bins[most.argmin()]
+            found.append((best.level, min(most.min(), least.max()), most.min(), best.count))
+        lines.append(_line(np.array(found), float(sources[0].level.min())) if found else (0, 0, 0))
+        points += [row[:2] for row in found]
+    a, b, offset = np.array(lines, float).T
+    return NoiseEstimate(a, b, offset, _correlations(spectrum, typical[-1], channels), np.array(points))
