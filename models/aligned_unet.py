@@ -1,4 +1,4 @@
-"""The plain U-Net on motion-compensated frames: the starter weights' backbone."""
+"""The plain U-Net on motion-compensated frames."""
 
 from collections import deque
 from collections.abc import Iterator

@@ -49,6 +49,8 @@ class Backbone(RemembersArguments, nn.Module):
     """`forward` gets `noise`, a `NoiseCurve`."""
     takes_flow: bool = False
     """`forward` gets `flow`, a `Flow` between neighbouring frames."""
+    safe_in_half: bool = False
+    """Mixed precision changes its PSNR by under 0.02 dB, so `denoise` uses that unless told otherwise."""
     clip_to_clip: bool = False
     cfa: str | None = None
     """The pattern of the frames at hand. It is set for a backbone whose constructor does not take it."""
@@ -85,7 +87,7 @@ class Backbone(RemembersArguments, nn.Module):
 
     def estimate_flow(self, frames: Tensor, noise: NoiseCurve | None) -> Flow:
         """For frames (B, T, C, H, W). An override should make each pair's flow from that pair alone."""
-        return neighbour_flow(frames)
+        return neighbour_flow(frames, noise)
 
     def still(self, frame: Tensor) -> Tensor:
         """The output for a window that repeats one frame (B, C, H, W). Override this to share work."""

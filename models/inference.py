@@ -4,7 +4,10 @@ Scoring, `denoise`, `Trainer.test`, `Trainer.predict` and teachers all come thro
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, cast
@@ -16,7 +19,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from rawvid.clip import NoisyClip
 from rawvid.errors import RawvidError
 from rawvid.losses.objective import Objective
-from rawvid.models.backbone import ClipBackbone
+from rawvid.models.backbone import Backbone, ClipBackbone
 from rawvid.models.padding import Edges, padded_frames, padded_indices
 from rawvid.models.predictor import Predictor
 from rawvid.models.tiling import Region, crop, grown, relative, tiles, usual_side, whole
@@ -26,6 +29,8 @@ from rawvid.sensor.neighbour_flow import Flow
 from rawvid.sensor.noise_curve import NoiseCurve
 
 _CHUNK_VALUES = 100_000_000
+_CHUNK_VALUES_WITH_STATE = 25_000_000
+"""Flow and state take a dozen floats more for each value."""
 _CHUNK_FRAMES = 24
 
 
@@ -41,6 +46,8 @@ class Inference:
     """Pixels on a side."""
     chunk: int | None = None
     """Frames at a time."""
+    flow_ahead: bool | None = None
+    """Computes the next chunk's flow in a thread while the network runs. By default on a GPU, which would else wait."""
 
 
 _USUAL = Inference()
@@ -101,23 +108,45 @@ class _Pass:
     def _read(self, indices: Sequence[int]) -> Tensor:
         return padded_frames(self.clip.read(indices), (self.left, 0, self.top, 0), self.net.blind)
 
-    def windows(self, start: int, count: int) -> _Chunk:
-        reach, edges = self.net.window // 2, self.settings.edges or self.net.edges
-        indices = padded_indices(start - reach, start + count + reach, self.clip.shape[0], edges, self.net.window)
-        return self._chunk(indices, count, earlier=0)
+    def _numbers(self, start: int, count: int, consecutive: bool) -> tuple[Sequence[int], int]:
+        """The frames that a chunk needs, and how many of the first only serve the flow."""
+        length, reach = self.clip.shape[0], self.net.window // 2
+        if consecutive:
+            earlier = int(self.net.takes_flow and start > 0)
+            return range(start - earlier, min(length, start + count + cast(ClipBackbone, self.net).lookahead)), earlier
+        edges = self.settings.edges or self.net.edges
+        return padded_indices(start - reach, start + count + reach, length, edges, self.net.window), 0
 
-    def _consecutive(self, start: int, count: int) -> _Chunk:
-        stop = min(self.clip.shape[0], start + count + cast(ClipBackbone, self.net).lookahead)
-        earlier = int(self.net.takes_flow and start > 0)
-        return self._chunk(range(start - earlier, stop), count, earlier)
+    def fetch(self, start: int, count: int, consecutive: bool, pool: Executor | None = None) -> Callable[[], _Chunk]:
+        """Reads a chunk's frames, and returns what finishes it. A `pool` sets about its flow meanwhile."""
+        indices, earlier = self._numbers(start, count, consecutive)
+        frames, noise = self._read(indices), self.noise and self.noise.at(indices)
+        wants_flow = self.net.takes_flow and not self.own_predict
+        # A backbone's own estimate may use the network, which is busy.
+        plain = type(self.net).estimate_flow is Backbone.estimate_flow
+        begun = pool.submit(self.net.estimate_flow, frames[None], noise) if pool and wants_flow and plain else None
 
-    def _chunk(self, indices: Sequence[int], count: int, earlier: int) -> _Chunk:
-        """The first `earlier` frames only serve the flow."""
-        frames, flow = self._read(indices), None
-        if self.net.takes_flow and not self.own_predict:
-            with self.given(noise := self.noise and self.noise.at(indices)):
-                flow = self.net.estimate_flow(frames[None], noise).each(lambda x: x[:, earlier:])
-        return _Chunk(frames[earlier:], count, self.noise and self.noise.at(indices[earlier:]), flow)
+        def finish() -> _Chunk:
+            flow = None
+            if wants_flow:
+                with self.given(noise):
+                    flow = begun.result() if begun else self.net.estimate_flow(frames[None], noise)
+                flow = flow.each(lambda x: x[:, earlier:])
+            return _Chunk(frames[earlier:], count, self.noise and self.noise.at(indices[earlier:]), flow)
+
+        return finish
+
+    def chunks(self, spans: Sequence[tuple[int, int]]) -> Iterator[_Chunk]:
+        """For each first frame and count."""
+        ahead = self.model.runs_on.type != "cpu" if self.settings.flow_ahead is None else self.settings.flow_ahead
+        with ThreadPoolExecutor(1) if ahead and self.net.takes_flow else nullcontext() as pool:
+            waiting: deque[Callable[[], _Chunk]] = deque()
+            for start, count in spans:
+                waiting.append(self.fetch(start, count, self.carries_state, pool))
+                if len(waiting) > bool(pool):
+                    yield waiting.popleft()()
+            if waiting:
+                yield waiting.pop()()
 
     def _window_outputs(self, chunk: _Chunk, region: Region) -> Iterator[Tensor]:
         net, needed = self.net, grown(region, self.objective.reach, 2, chunk.frames.shape)
@@ -139,9 +168,9 @@ class _Pass:
         return iter(crop(outputs[0], region))
 
     @torch.no_grad()
-    def denoise(self, start: int, count: int, region: Region, on_progress: Callable[[float], None]) -> Tensor:
+    def denoise(self, chunk: _Chunk, region: Region, on_progress: Callable[[float], None]) -> Tensor:
         """`region` of these frames (count, C, h, w), on the CPU."""
-        chunk = self._consecutive(start, count) if self.carries_state else self.windows(start, count)
+        count = chunk.count
         side = self.settings.tile or usual_side(self.reach, self.model.runs_on.type == "cpu")
         pieces = list(product(self.channel_groups, tiles(region, side) if self.reach < max(self.size) else [region]))
         outputs = torch.empty(count, self.clip.shape[1], *(span.stop - span.start for span in region))
@@ -155,7 +184,7 @@ class _Pass:
                 if not output.sum().isfinite():
                     raise RawvidError("The denoiser gave NaN or infinity. Train it again, or use another checkpoint.")
                 crop(outputs[place, channels], relative(tile, region)).copy_(output)
-                on_progress(start + count * (number + (place + 1) / count) / len(pieces))
+                on_progress(count * (number + (place + 1) / count) / len(pieces))
         return outputs
 
 
@@ -175,12 +204,18 @@ def denoise_clip(
     run, length = _Pass(model, clip, settings), clip.shape[0]
     frames, region = range(length) if frames is None else frames, region or whole(clip.shape)
     computed = whole(clip.shape) if settings.keep_levels else region
-    chunk = settings.chunk or min(max(1, _CHUNK_VALUES // math.prod(clip.shape[1:])), _CHUNK_FRAMES)
+    values = _CHUNK_VALUES_WITH_STATE if run.carries_state and run.net.takes_flow else _CHUNK_VALUES
+    most = settings.chunk or min(max(1, values // math.prod(clip.shape[1:])), _CHUNK_FRAMES)
     # State must be built up from the first frame, in the same chunks whichever frames are wanted.
     first, last = (0, length) if run.carries_state else (frames.start, frames.stop)
-    for start in range(first, frames.stop, chunk):
-        count = min(chunk, last - start)
-        outputs = run.denoise(start, count, run.shifted(computed), lambda done: on_progress(done / length))
+    spans = [(start, min(most, last - start)) for start in range(first, frames.stop, most)]
+    chunks = run.chunks(spans)
+    for start, count in spans:
+
+        def report(done: float, start: int = start) -> None:
+            on_progress((start + done) / length)
+
+        outputs = run.denoise(next(chunks), run.shifted(computed), report)
         for index in range(max(start, frames.start), min(start + count, frames.stop)):
             output = outputs[index - start].clone()
             if settings.keep_levels:
@@ -198,7 +233,7 @@ def explain_frame(
         return {}
     run = _Pass(model, clip, settings)
     seen = run.seen_for(region := run.shifted(region))
-    chunk = run.windows(index, 1).part(run.channel_groups[0], seen, model.runs_on)
+    chunk = run.fetch(index, 1, consecutive=False)().part(run.channel_groups[0], seen, model.runs_on)
     with run.given(chunk.noise):
         maps = run.objective.explain(run.net, chunk.frames[None])
     return {name: crop(values[0], relative(region, seen)).cpu().clone() for name, values in maps.items()}

@@ -14,28 +14,28 @@ _DETAIL_GAIN = 8
 """Noise is small beside the picture. Inputs and outputs are scaled so that both weigh alike in training."""
 
 
-def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1, scale: float = 1) -> nn.Conv2d:
+def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1, scale: float = 1) -> nn.Conv2d:
     layer = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
     nn.init.normal_(layer.weight, std=scale / (inputs * size**2) ** 0.5)
     return layer
 
 
-class _Residual(nn.Module):
+class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = _convolution(width, width), _convolution(width, width, scale=0.1)
+        self.first, self.second = convolution(width, width), convolution(width, width, scale=0.1)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.second(self.first(x).relu_()).add_(x)
 
 
-class _Level(nn.Module):
+class Level(nn.Module):
     """Adds what coarser levels find to its input."""
 
     def __init__(self, outer: int, width: int, *deeper: int) -> None:
         super().__init__()
-        self.down, self.up = _convolution(outer, width, stride=2), _convolution(width, outer, 1, scale=0.1)
-        self.body = nn.Sequential(_Residual(width), *([_Level(width, *deeper)] if deeper else []), _Residual(width))
+        self.down, self.up = convolution(outer, width, stride=2), convolution(width, outer, 1, scale=0.1)
+        self.body = nn.Sequential(Residual(width), *([Level(width, *deeper)] if deeper else []), Residual(width))
 
     def forward(self, x: Tensor) -> Tensor:
         coarse = self.up(self.body(self.down(x)))
@@ -55,11 +55,11 @@ class PlainUNet(Backbone):
         super().__init__()
         planes = 4 * channels
         self.layers = nn.Sequential(
-            _convolution((self.window + 1) * planes, width),
-            _Residual(width),
-            _Level(width, 2 * width, 3 * width),
-            _Residual(width),
-            _convolution(width, planes, scale=0.1),
+            convolution((self.window + 1) * planes, width),
+            Residual(width),
+            Level(width, 2 * width, 3 * width),
+            Residual(width),
+            convolution(width, planes, scale=0.1),
         )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

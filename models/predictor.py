@@ -97,7 +97,7 @@ class Predictor(nn.Module):
                 net.circumstances = outer
 
     def given_batch(self, batch: Batch, half: torch.dtype | None = None) -> Any:
-        noise = NoiseCurve.of(batch.noise_model.a, batch.noise_model.b) if self.net.takes_noise else None
+        noise = batch.noise_model.curve() if self.net.takes_noise else None
         return self.given(batch.cfa, noise, half)
 
     def forward(self, frames: Tensor) -> Tensor:

@@ -4,14 +4,16 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
+import cv2
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rawvid.sensor.flow import dis, full_resolution, stretch
+from rawvid.sensor.flow import SMALLEST, dis, stretch
+from rawvid.sensor.noise_curve import NoiseCurve
 
-_FEWEST_CELLS = 16
-"""On a side. The solver needs more than its own patches."""
+_PRESET = cv2.DISOPTICAL_FLOW_PRESET_FAST
 
 
 class Flow(NamedTuple):
@@ -30,15 +32,26 @@ class Flow(NamedTuple):
         return part
 
 
-def neighbour_flow(frames: Tensor) -> Flow:
+def neighbour_flow(frames: Tensor, noise: NoiseCurve | None = None) -> Flow:
     """DIS on the 2x2 cell means of normalised frames (B, T, C, H, W). Each pair's flow depends on that pair alone."""
     batch, length, _, height, width = frames.shape
-    cells = F.avg_pool2d(frames.detach().float().mean(2), 2, ceil_mode=True)
-    flow = torch.zeros(2, batch, length, 2, *cells.shape[-2:])
-    # The root evens out shot noise, and gives the shadows some of the solver's eight bits.
-    for sample, grey in enumerate(cells.clamp(min=0).sqrt().cpu().numpy()):
-        for earlier, later in pairwise(range(length) if min(grey.shape[1:]) >= _FEWEST_CELLS else ()):
-            first, second = stretch(grey[[earlier, later]], grey[[earlier, later], ::2, ::2])
-            flow[0, sample, later] = torch.from_numpy(dis(second, first)).permute(2, 0, 1)
-            flow[1, sample, earlier] = torch.from_numpy(dis(first, second)).permute(2, 0, 1)
-    return Flow(*full_resolution(2 * flow.to(frames))[..., :height, :width])
+    flow = torch.zeros(2, batch, length, 2, height, width)
+    if min(height, width) < 2 * SMALLEST:
+        return Flow(*flow.to(frames))
+
+    def cells(time: int) -> np.ndarray:
+        frame = frames[:, time].detach().float()
+        # Either way shot noise is evened out, and the shadows get some of the solver's eight bits.
+        frame = noise.of_frame(time).to(frame.device).stabilise(frame) if noise else frame.clamp(min=0).sqrt()
+        return F.avg_pool2d(frame.mean(1), 2, ceil_mode=True).cpu().numpy()
+
+    for earlier, pairs in enumerate(pairwise(map(cells, range(length)))):
+        for sample, pair in enumerate(np.stack(pairs, 1)):
+            first, second = stretch(pair, pair[:, ::3, ::3])
+            for way, time, coarse in (
+                (0, earlier + 1, dis(second, first, _PRESET)),
+                (1, earlier, dis(first, second, _PRESET)),
+            ):
+                for full, part in zip(flow[way, sample, time].numpy(), cv2.split(2 * coarse), strict=True):
+                    cv2.resize(part, (width, height), full)
+    return Flow(*flow.to(frames))
