@@ -45,11 +45,12 @@ def unclip(noisy: Tensor, level: Tensor, noise: NoiseModel, generator: torch.Gen
 class Recorruption(Objective):
     """|| net(window with the centre frame's first view) - its second view ||^2.
 
-    The other frames stay as they are, and inference is one plain pass. Any backbone will do.
+    Any backbone will do, and inference is one plain pass. For one that maps a clip to a clip, every frame is split;
+    else the other frames stay as they are. A backbone that takes the noise curve is told the raised noise.
     Pixels clipped at black are drawn again, lest the shadows be learnt too bright.
 
     Args:
-        alpha: the share of the centre frame that is the target. Less is closer to inference, but a noisier target.
+        alpha: the share of a frame that is the target. Less is closer to inference, but a noisier target.
         weighted: weigh each pixel by its noise. That favours the shadows.
     """
 
@@ -60,15 +61,18 @@ class Recorruption(Objective):
         super().__init__()
         self.alpha, self.weighted = alpha, weighted
 
-    def _views(self, noise: NoiseModel, window: Tensor, generator: torch.Generator) -> Tensor:
-        noisy, clipped = window[len(window) // 2], window.min() == 0
+    def _views(self, noise: NoiseModel, frames: slice, window: Tensor, generator: torch.Generator) -> Tensor:
+        noisy, clipped = window[frames], window.min() == 0
         whole = torch.where(clipped, unclip(noisy, window.mean(0), noise, generator), noisy)
         first, second = split(whole, noise.a, noise.b, self.alpha, generator)
         return torch.stack([torch.where(clipped, first.clamp(min=0), first), second])
 
     def forward(self, net: Network, batch: Batch) -> dict[str, Tensor]:
-        noise, frames = batch.noise_model, batch.noisy.clone()
-        views = batch.random(batch.noisy, partial(self._views, noise))
-        frames[:, net.window // 2] = views[:, 0]
-        output, target = net(frames), views[:, 1]
+        noise, frames, centre = batch.noise_model, batch.noisy.clone(), net.window // 2
+        chosen = slice(None) if net.clip_to_clip else slice(centre, centre + 1)
+        frames[:, chosen], target = batch.random(batch.noisy, partial(self._views, noise, chosen)).unbind(1)
+        factor = torch.ones(net.window, 1, 1, 1)
+        factor[chosen] = 1 / (1 - self.alpha)
+        output = (net.clip if net.clip_to_clip else net)(frames, noise.curve().times(factor))
+        output, target = output.reshape(-1, *frames.shape[2:]), target.flatten(0, 1)
         return {"l2": weighted_l2(output, target, noise) if self.weighted else F.mse_loss(output, target)}

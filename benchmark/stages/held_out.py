@@ -3,103 +3,176 @@
 Such a frame's noise is independent of the output, so it adds one constant to every method's squared error.
 """
 
-from itertools import cycle
-from statistics import fmean
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
+import kornia
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from rawvid.clip import NoisyClip
-from rawvid.datamodules.frames import spread
-from rawvid.datamodules.pipeline.prepare import centre as middle
 from rawvid.datamodules.pipeline.store import FrameStore
-from rawvid.errors import RawvidError
 from rawvid.models.inference import denoise_clip
-from rawvid.models.padding import padded_indices
 from rawvid.models.predictor import Predictor
-from rawvid.sensor.diagnosis import PAIRS, SIDE, diagnose
-from rawvid.sensor.flow import estimate_motion, full_resolution
+from rawvid.sensor.diagnosis import diagnose
 from rawvid.sensor.metrics import decibels
+from rawvid.sensor.neighbour_flow import neighbour_flow
 from rawvid.sensor.noise_curve import NoiseCurve
-from rawvid.sensor.noise_fit import fit_affine
-from rawvid.sensor.warp import warp
+from rawvid.sensor.noise_draw import unit_noise
+from rawvid.sensor.stillness import Stack
 
 TARGETS = 3
-_NUDGE = 0.1
-"""Of the noise's standard deviation: small enough for the network to be linear, large enough for fp32."""
+_CONTEXT = 3
+"""Frames on either side of the targets."""
+_NUDGE = 0.2
+"""Of the noise's standard deviation: small enough for the network to be linear, large enough for its rounding."""
+_BLOCK = 32
+_DOUBT_OF_WHITE, _DOUBT_OF_STRUCTURED = 0.03, 0.2
+"""How far off the measured variance may be, as a share."""
+_STILL_DRIFT, _STILL_CHANGE = 1.03, 1.3
+_MOVING_PIXELS = 1.0
 
 
-def window_without(target: int, centre: int, length: int, reach: int) -> list[int]:
-    """The frames nearest to `centre`, but never `target`. Where one side runs out, the other lends its own."""
-    nearby = range(max(0, centre - 2 * reach - 1), min(length, centre + 2 * reach + 2))
-    nearest = sorted((index for index in nearby if index not in (target, centre)), key=lambda i: abs(i - centre))
-    before, after = ([index for index in nearest if (index - centre) * side > 0][:reach] for side in (-1, 1))
-    spare = cycle([index for index in nearest if index not in before + after] or nearest or [centre])
-    before, after = (side + [next(spare) for _ in range(reach - len(side))] for side in (before, after))
-    return [*reversed(before), centre, *after]
+@dataclass(frozen=True)
+class Errors:
+    """Sums over the blocks of a clip's target frames, each (N,)."""
+
+    pixels: Tensor
+    variance: Tensor
+    residual: Tensor
+    passed: Tensor
+    """The part of the squared error that rests on the measured noise."""
+
+    @property
+    def total(self) -> Tensor:
+        return self.residual + self.passed
+
+    @property
+    def psnr(self) -> float:
+        return decibels(self.total.sum() / self.pixels.sum()).item()
 
 
-def _centre_output(model: Predictor, window: Tensor, cfa: str | None, noise: NoiseCurve | None) -> Tensor:
-    centre = len(window) // 2
-    return next(denoise_clip(model, NoisyClip.of(window, cfa, noise), frames=range(centre, centre + 1)))
+class _Excerpt:
+    """Some frames from the middle of a clip, and the estimator that suits their noise and motion."""
+
+    def __init__(self, store: FrameStore, clip: int, targets: int, noise: NoiseCurve | None) -> None:
+        length, self.cfa = store.clips[clip].shape[0], store.clips[clip].sensor.cfa
+        count = min(length, targets + 2 * _CONTEXT)
+        self.frames = store.read(clip, range((length - count) // 2, (length + count) // 2))
+        self.targets = range(max(count - targets, 0) // 2, min((count + targets) // 2, count))
+        self.noise = NoisyClip.of(self.frames, self.cfa, noise).noise_curve()
+        self.variance = self.noise.variance(self.frames[None])[0]
+        diagnosis = diagnose([self.frames[:2]])
+        found = diagnosis.against(("independent pixels", "independent frames"))
+        shares = diagnosis.correlations or {}
+        self.rows = shares["row"] if "row noise" in found and shares["row"] > shares["spatial"] else 0.0
+        # In a still scene, a fixed pattern cannot be told from the scene's own texture.
+        self.fixed = shares["fixed_pattern"] if "fixed-pattern noise" in found and self._moves() else 0.0
+        structure = {"correlated noise": self.noise.correlation[..., 0, :, :].max() > 0, "row noise": self.rows}
+        named = [name for name, present in (structure | {"a fixed pattern": self.fixed}).items() if present]
+        self.uses_neighbour = bool(named) and self._is_still()
+        self.doubt = _DOUBT_OF_STRUCTURED if named else _DOUBT_OF_WHITE
+        stein = f"Stein's estimate for {' and '.join(named) or 'white noise'}"
+        self.estimator = "other frames of the still scene" if self.uses_neighbour else stein
+
+    def _moves(self) -> bool:
+        return bool(
+            neighbour_flow(self.frames[None, :2], self.noise.at([0, 1])).to_next[0, 0].norm(dim=0).median()
+            > _MOVING_PIXELS
+        )
+
+    def _is_still(self) -> bool:
+        if len(self.frames) < 3:
+            return False
+        stack = Stack.of(self.frames.numpy())
+        steps, expected = stack.step_variance.mean(), self.variance.mean().item() / (1 - self.rows)
+        return bool(stack.variance.mean() < _STILL_DRIFT * steps and steps < _STILL_CHANGE * expected)
+
+    def _outputs(self, model: Predictor, frames: Tensor, noise: NoiseCurve, wanted: range) -> Tensor:
+        return torch.stack(list(denoise_clip(model, NoisyClip.of(frames, self.cfa, noise), frames=wanted)))
+
+    def _nudge(self) -> Tensor:
+        """A draw of noise like the frames' own. A clipped pixel would not follow it."""
+        generator, (length, channels, height, _) = torch.Generator().manual_seed(0), self.frames.shape
+        white, typical = torch.zeros(3), self.noise.of_frame(self.targets[0]).correlation
+        noise = unit_noise(self.frames.shape, typical, generator)
+        for share, shape in ((self.rows, (length, 1, height, 1)), (self.fixed, (1, channels, *self.frames.shape[2:]))):
+            noise += (share / max(1 - share, 0.2)) ** 0.5 * unit_noise(torch.Size(shape), white, generator)
+        return noise * self.variance.sqrt() * (self.frames > self.frames.min()) * (self.frames < self.frames.max())
+
+    def _against_retake(self, model: Predictor) -> tuple[Tensor, Tensor]:
+        """Stein's estimate for a second exposure: the error on this one, plus twice the noise let through."""
+        nudge = self._nudge()
+        output, nudged = (
+            self._outputs(model, x, self.noise, self.targets) for x in (self.frames, self.frames + _NUDGE * nudge)
+        )
+        return (output - self.frames[self.targets]).square(), 2 * nudge[self.targets] * (nudged - output) / _NUDGE
+
+    def _against_neighbour(self, model: Predictor) -> tuple[Tensor, Tensor]:
+        """Every other frame is left out of the input, and a neighbour's output stands for it."""
+        kept = range(0, len(self.frames), 2)
+        outputs = self._outputs(model, self.frames[kept], self.noise.at(kept), range(len(self.frames) // 2))
+        return (outputs - self.frames[1::2]).square(), torch.zeros_like(outputs)
+
+    def errors(self, model: Predictor) -> Errors:
+        residual, passed = self._against_neighbour(model) if self.uses_neighbour else self._against_retake(model)
+        # Blown highlights have no noise, and `denoise` leaves them as they are.
+        blown = (self.frames == self.frames.max()).any(0, keepdim=True).any(1, keepdim=True).float()
+        scored = 1 - kornia.morphology.dilation(kornia.morphology.erosion(blown, torch.ones(2, 2)), torch.ones(5, 5))
+        scored = scored if scored.any() else torch.ones_like(scored)
+        terms = torch.ones_like(residual), self.variance.mean(0).expand_as(residual), residual, passed
+        sums = torch.stack([(term * scored).sum((0, 1)) for term in terms])
+        return Errors(*F.avg_pool2d(sums.double(), _BLOCK, ceil_mode=True, divisor_override=1).flatten(1))
 
 
-def _against_neighbour(model: Predictor, store: FrameStore, clip: int, centre: int) -> Tensor:
-    """The frame before is left out of the input, and the output is warped onto it. Poor flow favours smoothing."""
-    info, reach = store.clips[clip], model.net.window // 2
-    length, _, height, width = info.shape
-    if length < 2:
-        raise RawvidError(f"{info.name}: has one frame, and with such noise a score needs two. Remove it.")
-    frames = store.read(clip, window_without(centre - 1, centre, length, reach))
-    (target,) = store.read(clip, [centre - 1])
-    # Without the root, the mask would take the highlights' stronger noise for misalignment.
-    roots = (frame.clamp(min=0).sqrt() for frame in (target, frames[reach]))
-    motion = full_resolution(estimate_motion(next(roots), next(roots), "dis"))[None, :, :height, :width]
-    warped, inside = warp(_centre_output(model, frames, info.sensor.cfa, None)[None], motion[:, :2], info.sensor.cfa)
-    trusted = (inside & (motion[:, 2:] > 0))[0, 0]
-    return (warped[0] - target)[:, trusted | ~trusted.any()].square().mean()
+@dataclass(frozen=True)
+class Comparison:
+    """In dB of held-out PSNR."""
 
+    before: float
+    after: float
+    uncertainty: float
+    """Of the difference: its standard error over blocks, with the doubt about the noise."""
+    spares_shadows: bool
+    """The error also fell where each block counts by its own noise, so that highlights do not decide alone."""
+    estimator: str
 
-def _against_retake(model: Predictor, store: FrameStore, clip: int, centre: int, a: float, b: float) -> Tensor:
-    """Stein's estimate for a second exposure of the same frame: the error on this one, plus the noise let through."""
-    reach = model.net.window // 2
-    indices = padded_indices(centre - reach, centre + reach + 1, store.clips[clip].shape[0])
-    frames = store.read(clip, indices)
-    cfa, noise = store.clips[clip].sensor.cfa, NoiseCurve.of(a, b)
-    noisy, output = frames[reach].clone(), _centre_output(model, frames, cfa, noise)
-    variance = (a * noisy + b) * (noisy != 0)  # a pixel clipped at black would not follow a nudge
-    signs = torch.randint(2, noisy.shape, generator=torch.Generator().manual_seed(centre)) * 2 - 1
-    step = _NUDGE * variance.mean().clamp(min=1e-12).sqrt()
-    frames[[place for place, index in enumerate(indices) if index == centre]] += step * signs
-    slope = (_centre_output(model, frames, cfa, noise) - output) * signs / step
-    return ((output - noisy).square() + 2 * variance * slope).mean()
+    @property
+    def is_clear_gain(self) -> bool:
+        return self.after - self.before > 2 * self.uncertainty and self.spares_shadows
 
 
 class HeldOutScore:
-    """Stein's estimate is the sharper, but needs independent pixels and the noise curve. Else a neighbour serves."""
+    """Scores `targets` frames of each clip: the same for every method, and away from the clip's ends if it allows."""
 
-    def __init__(self, store: FrameStore) -> None:
+    def __init__(self, store: FrameStore, targets: int = TARGETS, noise: NoiseCurve | None = None) -> None:
         store.require_finite()
         self.store = store
-        diagnosis = diagnose(self._pair(clip) for clip in spread(len(store.clips), PAIRS))
-        trusted = not diagnosis.against(("independent pixels",))
-        self.curve = fit_affine(diagnosis.points) if trusted and diagnosis.points is not None else None
+        self._excerpt = lru_cache(1)(lambda clip: _Excerpt(store, clip, targets, noise))
 
-    def _pair(self, clip: int) -> tuple[Tensor, str | None]:
-        info = self.store.clips[clip]
-        return self.store.read(
-            clip, range(info.shape[0])[:2], *(middle(size, SIDE) for size in info.shape[2:])
-        ), info.sensor.cfa
+    def estimator(self, clip: int) -> str:
+        return self._excerpt(clip).estimator
 
-    @torch.no_grad()
     def __call__(self, model: Predictor, clip: int) -> float:
-        """The mean over a few frames: the same for every method, and away from the clip's ends if it allows."""
-        length = self.store.clips[clip].shape[0]
-        inner = range(3, length - 2) or range(length // 2, length // 2 + 1)
-        errors = (
-            _against_retake(model, self.store, clip, centre, *self.curve)
-            if self.curve
-            else _against_neighbour(model, self.store, clip, centre)
-            for centre in (inner[place] for place in spread(len(inner), TARGETS))
-        )
-        return fmean(decibels(error).item() for error in errors)
+        return self._excerpt(clip).errors(model).psnr
+
+    def compare(self, start: Predictor, candidate: Predictor) -> Comparison:
+        """Over all the clips."""
+        pairs, doubts, estimators = [], [], set()
+        for excerpt in map(self._excerpt, range(len(self.store.clips))):
+            pairs.append((excerpt.errors(start), excerpt.errors(candidate)))
+            doubts.append(excerpt.doubt)
+            estimators.add(excerpt.estimator)
+        before, after = (_joined(side) for side in zip(*pairs, strict=True))
+        gains = before.total - after.total
+        chance = (gains - before.pixels * gains.sum() / before.pixels.sum()).norm()
+        uncertainty = torch.hypot(chance, max(doubts) * (before.passed - after.passed).sum()) / before.total.sum()
+        relative = (gains * before.pixels / before.variance.clamp(min=1e-30)).sum()
+        in_db = 10 * torch.log10(1 + uncertainty.abs()).item()
+        return Comparison(before.psnr, after.psnr, in_db, bool(relative > 0), "; ".join(sorted(estimators)))
+
+
+def _joined(parts: Sequence[Errors]) -> Errors:
+    return Errors(*(torch.cat(field) for field in zip(*(vars(part).values() for part in parts), strict=True)))

@@ -2,7 +2,7 @@
 conditions:
   own: {camera: folder}
 subset: {clips: 12, frames: 12, size: 1024}
-train: {steps: 1500, batch: 2, crop: 128, lr: 6e-4, flow: dis}
+train: {steps: 500, batch: 3, crop: 96, lr: 3e-4, flow: dis}
 methods:
-  recorruption: {objective: {class: recorruption, weighted: false}} # weights cost PSNR in daylight footage
+  recorruption: {objective: {class: recorruption, weighted: false, alpha: 0.4}} # weights cost PSNR in daylight footage
   mf2f: {objective: {class: mf2f, norm: l2}}

@@ -2,16 +2,19 @@
 
 import math
 import shutil
+from collections.abc import Collection
+from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from rawvid import runtime
 from rawvid.benchmark.config.columns import chosen_columns
 from rawvid.benchmark.config.loading import built_in, load_experiment
 from rawvid.benchmark.config.schema import Experiment
 from rawvid.benchmark.launch.progress import showing_progress
-from rawvid.benchmark.stages.held_out import HeldOutScore
+from rawvid.benchmark.stages.held_out import Comparison, HeldOutScore
 from rawvid.benchmark.stages.train import Schedule, Train
 from rawvid.datamodules.folder import FEWEST_ROWS, Folder
 from rawvid.datamodules.footage import Storage
@@ -25,18 +28,22 @@ from rawvid.models.recipe import Recipe
 from rawvid.own_footage.inspection import examine
 from rawvid.own_footage.restoring import ClipDenoiser
 from rawvid.plugins import Plugin
+from rawvid.sensor.noise import MeasuredNoise
+from rawvid.sensor.noise_curve import NoiseCurve
 from rawvid.stage import complete, pending
 
+_SCORED_FRAMES = 10
 _MOST_PASSES, _FEWEST_STEPS = 10, 50
 """After more passes over a short clip, the network starts to learn that clip's own noise."""
 
 
-def _choose(experiment: Experiment, start: Predictor, recordings: list[Recording]) -> tuple[str, Recipe]:
+def _choose(
+    experiment: Experiment, start: Predictor, recordings: list[Recording], ruled_out: Collection[str]
+) -> tuple[str, Recipe]:
     """The first method that the noise allows.
 
     Else the last: texture can pass for a fault of the noise, and the held-out score has the last word.
     """
-    ruled_out = examine(recordings)["ruled_out"]
     columns = [(column.name, column.objective) for column in chosen_columns(experiment) if column.objective]
     name, objective = next((column for column in columns if column[1].name not in ruled_out), columns[-1])
     channels, cfa = start.channels or recordings[0].shape[1], start.pattern_for(recordings[0].frames.sensor.cfa)
@@ -49,10 +56,40 @@ def _affordable_steps(footage: PreparedFootage, frames: int, pixels_a_step: int)
     return max(_FEWEST_STEPS, _MOST_PASSES * pixels // pixels_a_step)
 
 
+def _noise_model(given: NoiseCurve | None, measured: dict[str, list[float]], channels: int) -> dict[str, Any]:
+    """Training is told the noise that denoising will be."""
+    fields = {name: x.flatten().tolist() for name, x in vars(given).items()} if given else measured
+    if channels == 1:
+        fields = fields | {name: [float(np.mean(fields[name]))] for name in ("a", "b", "offset")}
+    return {"class": f"{MeasuredNoise.__module__}.MeasuredNoise", "fields": fields}
+
+
+def _outcome(name: str, found: Comparison) -> dict[str, Any]:
+    verdict = (
+        "The adapted weights are used."
+        if found.is_clear_gain
+        else "That is no clear gain, so the weights stay as they were."
+    )
+    note = (
+        f"Adapted by {name}: held-out PSNR went from {found.before:.3f} to {found.after:.3f} dB, a change of "
+        f"{found.after - found.before:+.3f} ± {found.uncertainty:.3f} by {found.estimator}"
+        f"{'' if found.spares_shadows or found.after <= found.before else ', but it fell in the shadows'}. {verdict}"
+    )
+    return asdict(found) | {"adapted": found.is_clear_gain, "objective": name, "note": note}
+
+
 def _fine_tune(
-    experiment: Experiment, start: Predictor, recordings: list[Recording], limit_steps: bool
+    experiment: Experiment, denoiser: ClipDenoiser, recordings: list[Recording], limit_steps: bool
 ) -> dict[str, Any]:
-    name, recipe = _choose(experiment, start, recordings)
+    start, examined = denoiser.model, examine(recordings)
+    if not examined["noise"]:
+        return {"adapted": False, "note": "Not adapted: the frames are too small or too even to measure noise in."}
+    # Moving texture passes for spatial correlation and row noise with `ruled_out`, but not with the noise estimate.
+    white = not examined["noise"]["neighbours"]
+    ruled_out = [
+        name for name, causes in examined["ruled_out"].items() if not (white and "spatial correlation" in causes)
+    ]
+    name, recipe = _choose(experiment, start, recordings, ruled_out)
     model, train = recipe.build(), experiment.train
     frames = sum(model.needs.span(model.net.window)) + 1
     recordings = [r for r in recordings if r.shape[0] >= frames and min(r.size) >= FEWEST_ROWS]
@@ -65,19 +102,18 @@ def _fine_tune(
     steps = min(train.steps, _affordable_steps(footage, frames, train.batch * crop**2)) if limit_steps else train.steps
     serving: dict[str, Any] = {"window": model.net.window, "cfa": recipe.cfa, "flow": train.flow}
     serving |= {"workers": experiment.launch.loader_workers, "steps_per_epoch": steps}
+    given = denoiser.treatment.noise_curve(recordings[0].frames.sensor)
+    serving |= {"noise_model": _noise_model(given, examined["noise"]["normalised"], recipe.channels)}
     data = FootageDataModule(footage, model.needs, crop, train.batch, **serving)
     schedule = Schedule(steps, train.lr, train.optimizer, experiment.launch.precision)
     training = Train(f"Adapting by {name}", recipe, data, schedule)
     held_out = footage.store("test", "noisy")
     with showing_progress(stages := pending([held_out, training])):
         complete(stages)
-    score, models = HeldOutScore(held_out.open()), (start, training.load().to(runtime.device()))
-    before, after = (fmean(score(model, clip) for clip in range(held_out.parts)) for model in models)
-    if adapted := after > before:
+    found = HeldOutScore(held_out.open(), _SCORED_FRAMES, given).compare(start, training.load().to(runtime.device()))
+    if found.is_clear_gain:
         write(experiment.out / "adapted.ckpt", training.checkpoint.read_bytes())
-    verdict = "The adapted weights are used." if adapted else "That is no better, so the weights stay as they were."
-    note = f"Adapted by {name}: held-out PSNR went from {before:.3f} to {after:.3f} dB. {verdict}"
-    return {"adapted": adapted, "objective": name, "before": before, "after": after, "note": note}
+    return _outcome(name, found)
 
 
 def adapt(start: ClipDenoiser, recordings: list[Recording], folder: Path, overrides: dict[str, Any]) -> dict[str, Any]:
@@ -87,7 +123,7 @@ def adapt(start: ClipDenoiser, recordings: list[Recording], folder: Path, overri
             built_in("parts")["adapt"], "quick", (), {"out": folder, "cache": folder / "cache", **overrides}
         )
         limit_steps = "train.steps" not in overrides and "steps" not in overrides.get("train", ())
-        write_json(folder / "adapted.json", _fine_tune(experiment, start.model, recordings, limit_steps))
+        write_json(folder / "adapted.json", _fine_tune(experiment, start, recordings, limit_steps))
     shutil.rmtree(folder / "cache", ignore_errors=True)
     outcome = read_json(folder / "adapted.json")
     return outcome | {"checkpoint": str(folder / "adapted.ckpt" if outcome["adapted"] else start.path)}

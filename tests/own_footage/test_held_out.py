@@ -1,0 +1,110 @@
+"""The score without ground truth, against true PSNR."""
+
+import kornia
+import numpy as np
+import pytest
+import scipy.ndimage
+import scipy.stats
+import torch
+from generated import as_kind, moving
+
+from rawvid import Backbone, Objective
+from rawvid.benchmark.stages.held_out import HeldOutScore
+from rawvid.clip import NoisyClip
+from rawvid.datamodules.pipeline.store import FrameStore, write_clip
+from rawvid.models.checkpoints import load
+from rawvid.models.inference import denoise_clip
+from rawvid.models.predictor import Predictor
+from rawvid.sensor.description import Sensor
+
+
+class Blur(Backbone):
+    def __init__(self, sigma):
+        super().__init__()
+        self.sigma = sigma
+
+    def forward(self, frames):
+        return kornia.filters.gaussian_blur2d(frames[:, 0], 13, (self.sigma, self.sigma))
+
+
+class Mean(Backbone):
+    """Follows a pan of whole pixels, or stays put."""
+
+    window = 3
+
+    def __init__(self, pan=0):
+        super().__init__()
+        self.pan = pan
+
+    def forward(self, frames):
+        return sum(frames[:, time].roll((time - 1) * self.pan, -1) for time in range(3)) / 3
+
+
+def plain(net):
+    return Predictor(net, Objective())
+
+
+def stored(folder, noisy):
+    write_clip(folder, 0, "clip", Sensor(None, 0, 1), enumerate(noisy.astype("f4")))
+    return FrameStore(folder, 1)
+
+
+def true_psnr(model, noisy, clean):
+    clip = NoisyClip.of(torch.tensor(noisy).float())
+    outputs = torch.stack(list(denoise_clip(model, clip, frames=range(2, 5))))
+    return -10 * np.log10(np.square(outputs.numpy() - clean[2:5]).mean())
+
+
+def grey(motion, length=7):
+    return as_kind(moving("photograph", motion, length, (112, 128), np.random.default_rng(3)), "grey")
+
+
+@pytest.mark.parametrize(
+    ("motion", "noise", "estimator"),
+    [
+        ("drift", "white", "white noise"),
+        ("ripple", "smeared", "correlated noise"),
+        ("drift", "rows", "row noise"),
+        ("still", "smeared", "still scene"),
+    ],
+)
+def test_the_score_ranks_as_true_psnr_does(tmp_path, motion, noise, estimator):
+    clean = grey(motion)
+    white = np.random.default_rng(0).normal(0, 0.04, clean.shape)
+    smeared = 2 * scipy.ndimage.gaussian_filter(white, (0, 0, 0.6, 0.6))
+    noisy = clean + {"white": white, "smeared": smeared, "rows": white + white[..., :1] / 3}[noise]
+    models = [load("starter"), *(plain(Blur(sigma)) for sigma in (0.1, 1.5, 4))]
+    score = HeldOutScore(stored(tmp_path, noisy))
+    assert estimator in score.estimator(0)
+    true = [true_psnr(model, noisy, clean) for model in models]
+    assert scipy.stats.kendalltau(true, [score(model, 0) for model in models])[0] == pytest.approx(1)
+
+
+def test_a_fixed_pattern_is_not_taken_for_the_scene(tmp_path):
+    random, wide = np.random.default_rng(0), scipy.ndimage.gaussian_filter(grey("still", 1)[0], (0, 1, 1))
+    clean = np.stack([np.roll(wide, -3 * time, -1) for time in range(7)])
+    noisy = clean + random.normal(0, 0.02, clean.shape) + random.normal(0, 0.02, wide.shape)
+    score, identity, following = HeldOutScore(stored(tmp_path, noisy)), plain(Blur(0.1)), plain(Mean(3))
+    assert "fixed pattern" in score.estimator(0)
+    # A mean of three leaves a third of both kinds of noise. Taking the pattern for the scene, it would save nothing.
+    saved = 10 ** (-score(identity, 0) / 10) - 10 ** (-score(following, 0) / 10)
+    assert saved == pytest.approx(2 / 3 * 2 * 0.02**2, rel=0.5)
+
+
+def test_blown_highlights_do_not_sway_the_score(tmp_path):
+    clean = grey("still")
+    noisy = clean + np.random.default_rng(0).normal(0, 0.03, clean.shape)
+    noisy[..., :50] = 1
+    noisy = noisy.clip(None, 1)
+    score = HeldOutScore(stored(tmp_path, noisy))
+    # A second exposure differs from a mean of three by 4/3 of the variance.
+    assert score(plain(Mean()), 0) == pytest.approx(-10 * np.log10(4 / 3 * 0.03**2), abs=0.5)
+
+
+def test_only_a_gain_beyond_its_uncertainty_is_clear(tmp_path):
+    clean = grey("still")
+    score = HeldOutScore(stored(tmp_path, clean + np.random.default_rng(0).normal(0, 0.04, clean.shape)))
+    identity, mean = plain(Blur(0.1)), plain(Mean())
+    verdicts = [score.compare(*pair) for pair in ((identity, mean), (mean, identity), (mean, mean))]
+    assert [verdict.is_clear_gain for verdict in verdicts] == [True, False, False]
+    assert abs(verdicts[0].after - verdicts[0].before - 10 * np.log10(2 / (4 / 3))) < 3 * verdicts[0].uncertainty < 1
