@@ -20,10 +20,7 @@ from perf.bench import Bench, Figure, seconds
 from perf.sides import stream
 from rawvid import runtime
 from rawvid.datamodules.sample.scenes import moving
-from rawvid.losses.objective import Objective
 from rawvid.models.checkpoints import STARTER, load
-from rawvid.models.module import Denoiser
-from rawvid.models.plain_unet import PlainUNet
 from rawvid.sensor.bayer import mosaic
 from rawvid.sensor.noise import PoissonGaussian
 
@@ -68,20 +65,17 @@ def _record(folder: Path, frames: int, size: tuple[int, int]) -> torch.Tensor:
 def _denoising(bench: Bench) -> Iterator[Figure]:
     sizes = {"small": (10, (540, 960)), "long": (100, (540, 960)), "wide": (10, (1708, 3036))}
     model, out, commands = load(STARTER).to(runtime.device()), bench.scratch / "denoised", {}
-    unaligned = Denoiser(PlainUNet(), Objective()).to(runtime.device())
     for name, (frames, size) in bench.size(sizes, dict.fromkeys(sizes, (5, (32, 48)))).items():
         clip = _record(folder := bench.scratch / name, frames, size)
-        command = _Command(*_RAWVID, "denoise", folder, out, *(f"--{key}={value}" for key, value in _CAMERA.items()))
+        flags = (f"--{key}={value}" for key, value in (_CAMERA | {"precision": 32}).items())
+        command = _Command(*_RAWVID, "denoise", folder, out, *flags)
         sides: Actions = {
-            "layers": partial(stream, unaligned, clip),
             "network": partial(stream, model, clip),
-            "python": partial(rawvid.denoise, folder, out, **_CAMERA),
+            "python": partial(rawvid.denoise, folder, out, precision="32", **_CAMERA),
             "cli": command,
         }
         times = bench.alternate({side: partial(_afresh, out, action) for side, action in sides.items()})
         network, commands[name] = times.pop("network"), np.array([times["cli"], command.gigabytes])
-        meaning = "the backbone, which aligns frames by optical flow, over its layers alone"
-        yield Figure(f"denoise_alignment_{name}", network / times.pop("layers"), meaning)
         for side, taken in times.items():
             meaning = f"times the backbone alone: {taken:.1f} s, {frames} frames of {size[1]}x{size[0]}"
             yield Figure(f"denoise_{side}_{name}", taken / network, meaning, at_most=1.3)

@@ -35,6 +35,16 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     _setting(parser, "--devices", "launch.devices", "N", "GPUs on each node (all by default), or CPU processes")
 
 
+def _numbers(text: str) -> list[float]:
+    try:
+        numbers = [float(word) for word in text.split(",")]
+    except ValueError:
+        numbers = []
+    if len(numbers) not in (2, 3):
+        raise argparse.ArgumentTypeError(f"'{text}' is not two or three numbers. Write them as in 0.5,100")
+    return numbers
+
+
 def _add_camera(parser: argparse.ArgumentParser) -> None:
     _setting(parser, "--cfa", "camera.cfa", "PATTERN", "own footage's top-left 2x2 cell, such as GRBG; none for grey")
     _setting(parser, "--black", "camera.black", "N", "its black level")
@@ -93,7 +103,12 @@ def _parser() -> argparse.ArgumentParser:
     denoise.add_argument("--checkpoint", metavar="FILE", help="a file, or `starter` (the default)")
     denoise.add_argument("--adapt", action="store_true", help="first fine-tune on the footage itself")
     denoise.add_argument("--float", action="store_true", help="write 32-bit floats: better for very dark footage")
-    denoise.add_argument("--precision", default="32", metavar="P", help="32, or faster: auto, bf16-mixed or 16-mixed")
+    denoise.add_argument("--strength", type=float, default=1, metavar="S", help="0 to 1; less than 1 keeps some grain")
+    denoise.add_argument("--remove-hot-pixels", action="store_true", help="else they stay, like stars")
+    denoise.add_argument(
+        "--noise", type=_numbers, metavar="A,B[,R]", help="as `inspect` gives it, in place of the measured noise"
+    )
+    denoise.add_argument("--precision", metavar="P", help="32, auto, bf16-mixed or 16-mixed; auto where that is safe")
     denoise.add_argument("--preview", action="store_true", help="also write preview.jpg: before and after")
     denoise.add_argument("--overwrite", action="store_true", help="replace other files in OUT; never the input")
     _add_camera(denoise)
@@ -102,6 +117,7 @@ def _parser() -> argparse.ArgumentParser:
     export = command(commands, "export", _export, "write a denoiser as ONNX, for frames of any size")
     export.add_argument("checkpoint", help="a file, or `starter`")
     export.add_argument("out", type=Path, metavar="OUT.onnx")
+    export.add_argument("--frames", choices=["mosaic", "grey", "rgb"], default="mosaic", help="for `recurrent` weights")
     _add_plugin(export)
 
     data = commands.add_parser("data", help="check downloads, or write the sample")
@@ -188,7 +204,7 @@ def _denoise(arguments: argparse.Namespace) -> None:
 
     options = {"checkpoint": arguments.checkpoint, "adapt": arguments.adapt, "plugins": arguments.plugin}
     options |= {"as_float": arguments.float, "preview": arguments.preview, "overwrite": arguments.overwrite}
-    options |= {"precision": arguments.precision}
+    options |= {name: getattr(arguments, name) for name in ("precision", "noise", "strength", "remove_hot_pixels")}
     done = _with_camera(
         arguments,
         lambda camera, settings: denoise(arguments.source, arguments.out, **options, settings=settings, **camera),
@@ -203,8 +219,7 @@ def _denoise(arguments: argparse.Namespace) -> None:
 def _export(arguments: argparse.Namespace) -> None:
     from rawvid.models.export import export
 
-    export(arguments.checkpoint, arguments.out, arguments.plugin)
-    print(f"Wrote {arguments.out}; onnxruntime gives PyTorch's output from it.")
+    print(export(arguments.checkpoint, arguments.out, arguments.plugin, arguments.frames))
 
 
 def _check(arguments: argparse.Namespace) -> None:

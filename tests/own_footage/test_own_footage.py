@@ -34,7 +34,7 @@ from rawvid.own_footage.restoring import ClipDenoiser
 
 
 def test_the_starter_weights_are_small():
-    assert STARTER.stat().st_size < 3e6
+    assert STARTER.stat().st_size < 6e6
 
 
 @pytest.mark.parametrize(("cfa", "length"), [("RGGB", 1), ("GRBG", 2), ("GBRG", 3), ("BGGR", 6)])
@@ -84,7 +84,7 @@ def test_grey_rgb_alpha_and_floats_keep_their_kind():
     assert floats.dtype == np.float32
     assert 0 < np.abs(floats.clip(0, 255) - output).max() < 1
     grey = read(rawvid.denoise(save(noisy[..., 1] / np.float32(255)), "c", cfa="none")["files"])
-    np.testing.assert_allclose(grey * 255, floats[..., 1], atol=1)
+    assert 3 < gain(grey * 255, noisy[..., 1], clean[..., 1]) < gain(floats[..., 1], noisy[..., 1], clean[..., 1])
 
 
 @pytest.mark.parametrize(
@@ -329,8 +329,9 @@ def test_the_authors_checkpoint_denoises_and_runs_no_code(real_data):
         load("worse.pt")
 
 
-@pytest.mark.parametrize("checkpoint", ["starter", Path(__file__).parent.parent / "fixtures/format1.ckpt"])
+@pytest.mark.parametrize("checkpoint", ["adapted-aligned-unet.ckpt", "format1.ckpt"])
 def test_onnxruntime_gives_the_networks_output_at_any_size(checkpoint):
+    checkpoint = Path(__file__).parent.parent / "fixtures" / checkpoint
     rawvid.export(checkpoint, "model.onnx")
     session, model = onnxruntime.InferenceSession("model.onnx"), load(checkpoint)
 

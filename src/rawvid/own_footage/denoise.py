@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from rawvid import runtime
-from rawvid.benchmark.config.schema import Launch
 from rawvid.benchmark.launch.progress import showing_fraction
 from rawvid.datamodules.camera import Camera
 from rawvid.datamodules.recordings import clips_of, find_takes
@@ -19,7 +18,7 @@ from rawvid.models.checkpoints import locate
 from rawvid.own_footage.arrays import as_file, like
 from rawvid.own_footage.destination import Destination
 from rawvid.own_footage.preview import write_preview
-from rawvid.own_footage.restoring import ClipDenoiser
+from rawvid.own_footage.restoring import ClipDenoiser, Treatment
 from rawvid.own_footage.writing import check_writable, write_take
 from rawvid.runtime import Precision
 
@@ -33,7 +32,10 @@ def denoise(
     as_float: bool = False,
     preview: bool = False,
     overwrite: bool = False,
-    precision: Precision = "32",
+    precision: Precision | None = None,
+    noise: Sequence[float] | None = None,
+    strength: float = 1,
+    remove_hot_pixels: bool = False,
     plugins: Sequence[Any] = (),
     settings: dict[str, Any] | None = None,
     **camera: Any,
@@ -43,11 +45,12 @@ def denoise(
     For a path, returns the output `files`, the `checkpoint` used, the `preview` and, with `adapt`, its outcome under
     `adaptation`. For an array or a tensor, in the camera's units, returns one of the same shape and type.
     """
+    chosen = {"precision": precision, "noise": noise, "strength": strength, "remove_hot_pixels": remove_hot_pixels}
     if not isinstance(source, str | os.PathLike):
         if out or preview:
             raise RawvidError("An array's result is returned, not written. Leave out `out` and `preview`.")
         with as_file(source) as path:
-            options: dict[str, Any] = {"as_float": as_float, "precision": precision, "plugins": plugins}
+            options: dict[str, Any] = {"as_float": as_float, "plugins": plugins, **chosen}
             done = denoise(path, path.with_name("out.npy"), checkpoint, adapt, settings=settings, **options | camera)
             return like(source, np.load(done["files"][0]))
     if out is None:
@@ -56,8 +59,8 @@ def denoise(
         raise RawvidError(f"{next(iter(settings))}: is a setting of --adapt. Add that, or leave it out.")
     with runtime.session():
         source, out = Path(source).expanduser(), Path(out).expanduser()
-        half = runtime.half_type(Launch.checked({"precision": precision}, "The command").precision)
-        denoiser = ClipDenoiser(locate(checkpoint), plugins, half)
+        treatment = Treatment.checked(chosen, "The command")
+        denoiser = ClipDenoiser(locate(checkpoint), plugins, treatment)
         needs = Camera(rgb=denoiser.model.channels == 3 or None)
         takes = find_takes(source, Camera.checked(camera, "The camera").over(needs))
         recordings = clips_of(takes)
@@ -71,7 +74,7 @@ def denoise(
             settings or {},
             as_float,
             sorted({repr((r.frames.sensor, take.camera)) for take in takes for r in take.recordings}),
-            *([str(half)] if half else []),
+            repr((treatment, denoiser.settings.half)),
         ]
         with destination.claimed(choices, overwrite):
             if adapt:
@@ -82,7 +85,7 @@ def denoise(
                 )
                 adaptation = fine_tune(denoiser, recordings, folder, settings or {})
                 print(adaptation["note"], file=sys.stderr)
-                denoiser = ClipDenoiser(Path(adaptation["checkpoint"]), plugins, half)
+                denoiser = ClipDenoiser(Path(adaptation["checkpoint"]), plugins, treatment)
             destination.begin(digest([file_digest(denoiser.path), denoiser.model.source]))
             for take, targets in zip(takes, destination.targets, strict=True):
                 with showing_fraction(f"{take.name}: {take.recordings[0].shape[0]} frame(s)") as report:

@@ -1,11 +1,13 @@
 """One of a user's clips through a denoiser, from its own values back to its own values."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from pydantic import Field, FiniteFloat
 from torch import Tensor
 
 from rawvid import runtime
@@ -13,8 +15,13 @@ from rawvid.clip import NoisyClip
 from rawvid.datamodules.recordings import Recording
 from rawvid.errors import RawvidError
 from rawvid.models.checkpoints import load
-from rawvid.models.inference import Inference, denoise_clip
+from rawvid.models.inference import Inference
+from rawvid.own_footage.guarded import denoise_guarded, without_hot_pixels
+from rawvid.runtime import Precision
+from rawvid.sensor.description import Sensor
 from rawvid.sensor.levels import quantise
+from rawvid.sensor.noise_curve import NoiseCurve
+from rawvid.settings import Section
 
 
 def as_clip(recording: Recording) -> NoisyClip:
@@ -34,10 +41,34 @@ def as_clip(recording: Recording) -> NoisyClip:
     return NoisyClip(read, recording.shape, sensor.cfa, name=recording.name)
 
 
+class Treatment(Section):
+    """The user's choices of how to denoise."""
+
+    precision: Precision | None = None
+    noise: Annotated[list[FiniteFloat], Field(min_length=2, max_length=3)] | None = None
+    """`a` and `b` as `inspect` gives them, and perhaps the correlation of neighbours."""
+    strength: Annotated[float, Field(ge=0, le=1)] = 1
+    remove_hot_pixels: bool = False
+
+    def noise_curve(self, sensor: Sensor) -> NoiseCurve | None:
+        if not self.noise:
+            return None
+        (a, b, *rest), span = self.noise, sensor.white - sensor.black
+        if a < 0 or (a == 0 and b <= 0) or not 0 <= sum(rest) <= 0.9:
+            raise RawvidError(
+                f"--noise {','.join(f'{x:g}' for x in self.noise)} describes no noise. "
+                "Give A of 0 or more, B above 0 if A is 0, and R from 0 to 0.9."
+            )
+        # The shape that a Gaussian blur gives.
+        correlation = torch.tensor([sum(rest), sum(rest) ** 4, 0.0]).view(3, 1, 1)
+        return replace(NoiseCurve.of(a / span, b / span**2), correlation=correlation)
+
+
 class ClipDenoiser:
-    def __init__(self, path: Path, plugins: Sequence[Any], half: torch.dtype | None = None) -> None:
-        self.path, self.model = path, load(path, plugins).to(runtime.device())
-        self.settings = Inference(half=half, keep_levels=True)
+    def __init__(self, path: Path, plugins: Sequence[Any], treatment: Treatment) -> None:
+        self.path, self.model, self.treatment = path, load(path, plugins).to(runtime.device()), treatment
+        usual: Precision = "auto" if self.model.net.safe_in_half else "32"
+        self.settings = Inference(half=runtime.half_type(treatment.precision or usual), keep_levels=True)
 
     def require_fit(self, recording: Recording) -> None:
         if self.model.channels not in (None, 1, recording.shape[1]):
@@ -49,8 +80,11 @@ class ClipDenoiser:
         self, recording: Recording, first: int, dtype: np.dtype, on_progress: Callable[[float], None]
     ) -> Iterator[np.ndarray]:
         """Denoised frames (H, W) or (H, W, 3) in DN, from `first` on."""
-        sensor, wanted = recording.frames.sensor, range(first, recording.shape[0])
-        outputs = denoise_clip(self.model, as_clip(recording), self.settings, wanted, on_progress=on_progress)
-        for index, output in zip(wanted, outputs, strict=True):
-            values = quantise(sensor.to_dn(output.numpy()), dtype, sensor.cfa, index)
+        sensor, treatment = recording.frames.sensor, self.treatment
+        clip = replace(as_clip(recording), noise=treatment.noise_curve(sensor))
+        clip = without_hot_pixels(clip) if treatment.remove_hot_pixels else clip
+        for index, output in enumerate(denoise_guarded(self.model, clip, self.settings, first, on_progress), first):
+            noisy = clip.read([index])[0]
+            output = torch.lerp(noisy, output, treatment.strength)
+            values = quantise(sensor.to_dn(output.numpy()), dtype, sensor.cfa, index, sensor.to_dn(noisy.numpy()))
             yield values[0] if sensor.channels == 1 else values.transpose(1, 2, 0)

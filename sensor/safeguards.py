@@ -1,0 +1,64 @@
+"""Limits on what a denoiser may change. Frames are (C, H, W) in units of the noise's deviation."""
+
+import cv2
+import numpy as np
+
+from rawvid.sensor.levels import colour_planes
+
+_RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+_ISOLATED = 6.0
+_LARGEST_CHANGE, _NO_NOISE = 4.5, 6.5
+"""A pixel's change is undone in part above the first, and wholly above the second."""
+_MOST_POWER = 1.5
+"""Taking away all of the noise has a power of one. The rest allows for chance, and for an estimate that is low."""
+_MOST_DETAIL = 60.0
+"""Under detail of this power the noise cannot be seen, and the least slip of a network is larger than it."""
+_BLOCK = 8
+
+
+def lone_points(frame: np.ndarray, cfa: str | None) -> np.ndarray:
+    """True for each pixel that stands far above all its neighbours of the same colour."""
+    found = np.zeros(frame.shape, bool)
+    for plane, points in zip(colour_planes(frame, cfa), colour_planes(found, cfa), strict=True):
+        values = np.ascontiguousarray(plane)
+        highest = cv2.dilate(values, _RING, borderType=cv2.BORDER_REFLECT_101)
+        if (values > highest + _ISOLATED).any():
+            spread = highest - cv2.erode(values, _RING, borderType=cv2.BORDER_REFLECT_101)
+            points[:] = values > highest + _ISOLATED + spread / 2
+    return found
+
+
+def without_points(frame: np.ndarray, points: np.ndarray, cfa: str | None) -> np.ndarray:
+    """With the median of their neighbours in `points`. The frame may be in any units."""
+    frame = frame.copy()
+    for plane, chosen in zip(colour_planes(frame, cfa), colour_planes(points, cfa), strict=True):
+        if chosen.any():
+            # Repeating the border would give a point in a corner four of the nine votes.
+            padded = cv2.copyMakeBorder(plane, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
+            plane[chosen] = cv2.medianBlur(padded, 3)[1:-1, 1:-1][chosen]
+    return frame
+
+
+def local_mean(plane: np.ndarray, block: int = _BLOCK) -> np.ndarray:
+    """A smooth mean of (H, W) over about four blocks each way."""
+    height, width = plane.shape
+    coarse = cv2.resize(plane, (-(-width // block), -(-height // block)), interpolation=cv2.INTER_AREA)
+    return cv2.resize(cv2.GaussianBlur(coarse, (5, 5), 1, borderType=cv2.BORDER_REFLECT), (width, height))
+
+
+def _detail(frame: np.ndarray, cfa: str | None) -> np.ndarray:
+    """The local power (H, W) of the finest diagonal detail. A lone point counts for little."""
+    step = 2 if cfa else 1
+    rows = frame - np.roll(frame, step, 1)
+    return local_mean(np.minimum(np.square(rows - np.roll(rows, step, 2)).mean(0) / 4, 4 * _MOST_DETAIL))
+
+
+def allowed_share(noisy: np.ndarray, output: np.ndarray, cfa: str | None) -> np.ndarray:
+    """How much of the change to `output`, from 0 to 1 at each pixel, can be the removal of noise.
+
+    If a change of power p takes away all the noise, the rest is damage, and the share 1 / p leaves the least error.
+    """
+    change = np.minimum(np.abs(output - noisy), _NO_NOISE)
+    share = np.minimum((_NO_NOISE - change) / (_NO_NOISE - _LARGEST_CHANGE), 1)
+    power = local_mean(np.square(change).mean(0))
+    return share * (_MOST_POWER / np.maximum(power, _MOST_POWER) / (1 + np.square(_detail(noisy, cfa) / _MOST_DETAIL)))

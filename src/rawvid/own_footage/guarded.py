@@ -1,0 +1,101 @@
+"""What `denoise` does around a network: it holds any weights to the measured noise, and uses long stillness."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rawvid.clip import NoisyClip
+from rawvid.datamodules.frames import spread
+from rawvid.models.inference import Inference, denoise_clip
+from rawvid.models.predictor import Predictor
+from rawvid.sensor.noise_curve import NoiseCurve
+from rawvid.sensor.safeguards import allowed_share, lone_points, without_points
+from rawvid.sensor.stillness import Stack, uneventful
+
+_STILL_FRAMES, _FEWEST_STILL_FRAMES = 64, 16
+_LEAST_STILL_SHARE = 0.5
+"""In a moving scene, what passes for still is flat, and there the network does better than a mean."""
+_HOT_PIXEL_FRAMES = 9
+
+
+def _stable(frame: Tensor, noise: NoiseCurve) -> np.ndarray:
+    """A frame (C, H, W) in units of its noise."""
+    return noise.stabilise(frame[None])[0].numpy()
+
+
+def _hiding(clip: NoisyClip, points: Callable[[Tensor, int], np.ndarray]) -> NoisyClip:
+    """`clip`, with their neighbours' value in the pixels that `points` finds in a frame of some number."""
+
+    def read(indices: Sequence[int]) -> Tensor:
+        frames = zip(clip.read(indices), indices, strict=True)
+        return torch.from_numpy(
+            np.stack([without_points(x.numpy(), points(x, index), clip.cfa) for x, index in frames])
+        )
+
+    return replace(clip, read=read)
+
+
+def without_hot_pixels(clip: NoisyClip) -> NoisyClip:
+    """A hot pixel is a lone bright point that stays in its place. So is a star as small as a pixel, if it is still."""
+    noise, indices = clip.noise_curve(), spread(clip.shape[0], _HOT_PIXEL_FRAMES)
+    seen = sum(lone_points(_stable(clip.read([index])[0], noise.of_frame(index)), clip.cfa) for index in indices)
+    hot = np.asarray(seen > len(indices) / 2)
+    return _hiding(replace(clip, noise=noise), lambda frame, index: hot)
+
+
+@dataclass(frozen=True)
+class _Still:
+    """The scene of a run of frames, where it does not change."""
+
+    mean: Tensor
+    denoised: Tensor
+    share: np.ndarray
+
+    def blend(self, output: Tensor, noisy: Tensor, noise: NoiseCurve) -> Tensor:
+        share = self.share * uneventful(_stable(noisy, noise) - _stable(self.mean, noise))
+        return torch.lerp(output, self.denoised, torch.from_numpy(share))
+
+
+def _still(model: Predictor, clip: NoisyClip, settings: Inference, run: range) -> _Still | None:
+    if len(run) < _FEWEST_STILL_FRAMES or not model.net.takes_noise:
+        return None
+    stack, noise = Stack.of(clip.read([index])[0].numpy() for index in run), clip.noise_curve().at([run[len(run) // 2]])
+    mean = torch.from_numpy(stack.mean)
+    expected = noise.of_frame(0).variance(mean[None])[0].clamp(min=1e-20).numpy()
+    if (share := stack.stillness(expected)).mean() < _LEAST_STILL_SHARE:
+        return None
+    measured = float(np.average((stack.step_variance / expected).mean(0), weights=share))
+    single = NoisyClip.of(mean[None], clip.cfa, noise.times(measured / len(run)))
+    return _Still(mean, next(denoise_guarded(model, single, settings)), share)
+
+
+def _run_of(index: int, length: int) -> range:
+    """The clip is cut into equal runs, as many as leave each long enough."""
+    count = max(length // _STILL_FRAMES, 1)
+    number = ((index + 1) * count - 1) // length
+    return range(number * length // count, (number + 1) * length // count)
+
+
+def denoise_guarded(
+    model: Predictor,
+    clip: NoisyClip,
+    settings: Inference,
+    first: int = 0,
+    on_progress: Callable[[float], None] = lambda fraction: None,
+) -> Iterator[Tensor]:
+    """As `denoise_clip`, from frame `first` on. Lone bright points are kept, and hidden from the network."""
+    noise, length = clip.noise_curve(), clip.shape[0]
+    clip, wanted = replace(clip, noise=noise), range(first, length)
+    still = lru_cache(1)(lambda run: _still(model, clip, settings, run))
+    pointless = _hiding(clip, lambda frame, index: lone_points(_stable(frame, noise.of_frame(index)), clip.cfa))
+    for index, output in zip(wanted, denoise_clip(model, pointless, settings, wanted, None, on_progress), strict=True):
+        noisy, own = clip.read([index])[0], noise.of_frame(index)
+        stable = _stable(noisy, own)
+        share = allowed_share(stable, _stable(output, own), clip.cfa) * ~lone_points(stable, clip.cfa)
+        output = torch.lerp(noisy, output, torch.from_numpy(share))
+        scene = still(_run_of(index, length))
+        yield scene.blend(output, noisy, own) if scene else output
