@@ -11,7 +11,7 @@ FLAGS = ["--cfa", "grbg", "--black", "64", "--white", "1023"]
 
 
 def scene(frames=3, size=(48, 64)):
-    """RGB (T, H, W, 3) in [0, 1], panning; from a photograph that the starter weights never saw."""
+    """RGB (T, H, W, 3) in [0, 1], panning; of a cat."""
     photo = skimage.data.chelsea() / 255
     return np.stack([photo[60 + t : 60 + t + size[0], 90 + 3 * t : 90 + 3 * t + size[1]] for t in range(frames)])
 
