@@ -1,6 +1,5 @@
 """The one LightningDataModule. It serves any reader's footage."""
 
-import signal
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -25,12 +24,6 @@ from rawvid.sensor.noise import NoiseModel
 from rawvid.stage import Stage, complete, pending
 
 _VALIDATION_CROPS = 16
-
-
-def _leave_signals_to_the_trainer(_worker: int) -> None:
-    """torchrun and Slurm signal every process, and a loader that died of it would fail the step before the save."""
-    for number in interruption.SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
 
 
 def _prepared(footage: Footage | PreparedFootage, storage: Storage | None) -> PreparedFootage:
@@ -209,7 +202,7 @@ class FootageDataModule(LightningDataModule):
             sampler=StepSampler(self._step, self.steps_per_epoch, self.batch, rank, world),
             batch_size=self.batch // world,
             num_workers=self.workers,
-            worker_init_fn=_leave_signals_to_the_trainer,
+            worker_init_fn=interruption.heed_only_the_parent,
             pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
         )
 

@@ -16,12 +16,17 @@ def _rename(name: str) -> str:
 
 def from_authors(content: Any) -> dict[str, Any] | None:
     """`content` is a state dict, or holds one under `model` or `state_dict`. None if it is not UDVD's."""
+    options = content.get("args") if isinstance(content, dict) else None
+    if getattr(options, "normal", False):
+        raise ValueError("it was trained with --normal, whose centred convolutions make another network than UDVD")
     for key in ("model", "state_dict"):
         content = content.get(key, content) if isinstance(content, dict) else content
     content = content[0] if isinstance(content, list) and content else content
     if not isinstance(content, dict):
         return None
     weights = {_rename(str(name)): x for name, x in content.items() if isinstance(x, Tensor)}
+    # Under --blind-noise, a network beside the denoiser guesses the noise level.
+    weights = {name: x for name, x in weights.items() if not name.startswith("sigma_net.")}
     if not {"first.enc1.0.weight", "head.4.weight"} <= weights.keys():
         return None
     narrow, inputs = weights["first.enc1.0.weight"].shape[:2]

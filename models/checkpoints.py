@@ -56,7 +56,8 @@ def read_checkpoint(path: Path | IO[bytes]) -> dict[str, Any]:
     """In today's format, whichever it was stored in."""
     content = read_tensors(path)
     if not (isinstance(content, dict) and "format_version" in content):
-        content = from_authors(content)
+        with reading(str(path), "Give one of their blind-spot networks."):
+            content = from_authors(content)
     if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
         raise RawvidError(
             f"{path}: is neither a rawvid nor a UDVD checkpoint. Give one that a run or a Trainer saved of a Denoiser."

@@ -18,6 +18,8 @@ from rawvid.files import digest, replacing
 from rawvid.sensor.description import Sensor
 
 _CHUNK = 64
+_CACHE_BYTES = 2**17
+"""For each open clip's chunks, and for its index, whose cache would otherwise grow to megabytes in every loader."""
 _MOST_OPEN_FILES = 256
 """Enough for all of REDS; training reads three stores at most, and 1024 files is a common limit."""
 _EVERYTHING = slice(None)
@@ -79,7 +81,11 @@ class FrameStore:
 
     def _file(self, number: int) -> h5py.File:
         with reading(_path(self.folder, number), f"Delete {self.folder} and run again."):
-            return h5py.File(_path(self.folder, number), "r", locking=False, rdcc_nbytes=2**17)
+            file = h5py.File(_path(self.folder, number), "r", locking=False, rdcc_nbytes=_CACHE_BYTES)
+        limits = file.id.get_mdc_config()
+        limits.set_initial_size, limits.initial_size, limits.min_size, limits.max_size = 1, *[_CACHE_BYTES] * 3
+        file.id.set_mdc_config(limits)
+        return file
 
     def _info(self, number: int) -> ClipInfo:
         with self._file(number) as file:

@@ -1,12 +1,13 @@
 """Stopping on a signal: at once by default, or at the next safe point while training."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2)
+SIGNALS = tuple(getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGUSR2") if hasattr(signal, name))
 """SIGUSR2 is how a Slurm job hears that its time is nearly up."""
 
 _received = 0
@@ -35,6 +36,23 @@ def check() -> None:
     """Python drops an exception raised inside a finaliser, so long loops ask again."""
     if _received and not _deferred:
         raise Interrupted(_received)
+
+
+def heed_only_the_parent(_worker: int) -> None:
+    """For a loader's worker. torchrun and Slurm signal every process, and a loader that died of it would fail the
+    step before the save. The parent's own SIGTERM must still work, or the parent would wait for ever at its exit.
+    """
+
+    def wait() -> None:
+        while signal.sigwaitinfo(SIGNALS).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    if hasattr(signal, "sigwaitinfo"):
+        for number in SIGNALS:  # for any thread that started before the mask is set
+            signal.signal(number, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+        threading.Thread(target=wait, daemon=True).start()
 
 
 def take_back() -> None:

@@ -172,6 +172,18 @@ def test_a_signal_to_the_loaders_too_still_saves(sample):
     assert list(Path("out-cache").glob("train-*/resume.ckpt"))
 
 
+def test_an_error_in_a_loader_ends_the_command(sample):
+    words = ["--only", "gold", "launch.workers=2"]
+    Path("sitecustomize.py").write_text(
+        "import os, h5py\n"
+        "parent, read = os.getpid(), h5py.Dataset.__getitem__\n"
+        "h5py.Dataset.__getitem__ = lambda *x: read(*x) if os.getpid() == parent else 1 / 0\n"
+    )
+    process = start([*RAWVID, *arguments(sample, "out", words)], PYTHONPATH=".")
+    assert "ZeroDivisionError" in process.communicate(timeout=100)[1]
+    assert process.returncode == 1
+
+
 def test_a_full_disk_and_a_damaged_checkpoint_lose_one_interval(sample, undisturbed, monkeypatch, capsys):
     write_bytes, saves = Path.write_bytes, []
 
