@@ -25,26 +25,26 @@ _WARM_UP, _DECAY = 60, 0.55
 """The rate rises for so many steps, stays level, and falls linearly over this last share of them."""
 _SIDE_WEIGHT = 0.1
 _LEAST_ERROR = 0.01
-"""Of the noise's variance. Without it, the log would reward polishing a blank wall without end."""
+"""Of the noise's variance. Without it, the root would reward polishing a blank wall without end."""
 _SAVE_SECONDS = 60
 
 
 def clip_loss(net: Recurrent, clips: Clips) -> Tensor:
-    """The log of each clip's squared error, with a little of the same for the first estimates and a mosaic's RGB."""
+    """Each clip's root mean square error over its noise, and a little of that for first estimates and a mosaic's RGB."""
     frames, noise, flow = clips.noisy, clips.noise, Flow(clips.to_previous, clips.to_next)
     firsts = net.first_estimates(frames, noise, flow, frames.shape[1])
     first = torch.stack([state.picture for state in firsts], 1)
     final = torch.stack([state.picture for state in net.final_estimates(frames, noise, flow, firsts, None)], 1)
-    least = _LEAST_ERROR * noise.variance(clips.clean).mean((1, 2, 3, 4))
+    variance = noise.variance(clips.clean).mean((1, 2, 3, 4))
 
-    def log_error(error: Tensor) -> Tensor:
-        return (error.square().mean((1, 2, 3, 4)) + least).log().mean()
+    def relative_error(error: Tensor) -> Tensor:
+        return 4 * (error.square().mean((1, 2, 3, 4)) / variance + _LEAST_ERROR).sqrt().mean()
 
     def recorded(picture: Tensor) -> Tensor:
         return net.as_recorded(picture - clips.clean, frames.shape[2])
 
     sides = (final - clips.clean, first - clips.clean) if clips.cfa else (recorded(first),)
-    loss = log_error(recorded(final)) + _SIDE_WEIGHT * sum(map(log_error, sides))
+    loss = relative_error(recorded(final)) + _SIDE_WEIGHT * sum(map(relative_error, sides))
     # A short clip's gradient is the noisier.
     return loss * min(1, frames.shape[1] / 4) ** 0.5
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from rawvid.sensor.safeguards import local_mean
+from rawvid.sensor.safeguards import local_mean, significant_patches
 
 _SLOW_CHANGE = (0.04, 0.08)
 """As shares of the noise's variance: up to the first a place is still, and from the second it is not."""
@@ -47,13 +46,4 @@ class Stack:
 
 def uneventful(deviation: np.ndarray) -> np.ndarray:
     """(H, W), from 0 to 1: where a frame's `deviation` (C, H, W) from the mean, in units of noise, is just noise."""
-    plane, events = deviation.mean(0), np.zeros(deviation.shape[1:], np.uint8)
-    for side in _EVENT_SIDES:
-        means = np.abs(cv2.blur(plane, (side, side), borderType=cv2.BORDER_CONSTANT))
-        # Correlated noise averages out more slowly than white noise does.
-        spread = max(1 / side / len(deviation) ** 0.5, 1.48 * float(np.median(means[::4, ::4])))
-        events |= np.asarray(
-            cv2.dilate((means > _SIGNIFICANT * spread).view(np.uint8), np.ones((side + 2, side + 2), np.uint8)),
-            np.uint8,
-        )
-    return 1 - cv2.blur(events.astype(np.float32), (3, 3))
+    return 1 - significant_patches(deviation, _EVENT_SIDES, _SIGNIFICANT)

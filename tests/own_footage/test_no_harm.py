@@ -72,6 +72,15 @@ def test_points_and_one_frame_events_keep_their_height(cfa, width, when):
     assert output[2][spots > 0.99].mean() - 400 > 0.8 * 200
 
 
+def test_a_faint_flash_of_a_whole_cell_keeps_its_height():
+    y, x = np.mgrid[:72, :72]
+    cells = np.hypot(y % 24 - 12, x % 24 - 12) < 4.5
+    clean = np.repeat((100.0 + 100 * cells)[None], 7, 0)
+    clean[3] += 20 * cells
+    noisy = np.random.default_rng(1).poisson(clean).astype("u2")
+    assert grey(noisy)[3][cells].mean() - 200 > 0.8 * 20
+
+
 def test_hot_pixels_spoil_no_neighbour_and_go_if_asked():
     noisy, clean = record(4)
     hot = np.zeros(noisy.shape[1:], bool)

@@ -13,7 +13,7 @@ from rawvid.datamodules.frames import spread
 from rawvid.models.inference import Inference, denoise_clip
 from rawvid.models.predictor import Predictor
 from rawvid.sensor.noise_curve import NoiseCurve
-from rawvid.sensor.safeguards import allowed_share, lone_points, without_points
+from rawvid.sensor.safeguards import allowed_share, lone_points, lost_light, without_points
 from rawvid.sensor.stillness import Stack, uneventful
 
 _STILL_FRAMES, _FEWEST_STILL_FRAMES = 64, 16
@@ -73,6 +73,14 @@ def _still(model: Predictor, clip: NoisyClip, settings: Inference, run: range) -
     return _Still(mean, next(denoise_guarded(model, single, settings)), share)
 
 
+def _limited(output: Tensor, noisy: Tensor, noise: NoiseCurve, cfa: str | None) -> Tensor:
+    before, after = _stable(noisy, noise), _stable(output, noise)
+    output = output + torch.from_numpy(lost_light(before, after)) * noise.variance(output[None])[0].sqrt()
+    # What the network left as it was, such as a blown highlight, stays so.
+    share = allowed_share(before, after, cfa) * ~lone_points(before, cfa) * (before != after)
+    return torch.lerp(noisy, output, torch.from_numpy(share))
+
+
 def _run_of(index: int, length: int) -> range:
     """The clip is cut into equal runs, as many as leave each long enough."""
     count = max(length // _STILL_FRAMES, 1)
@@ -94,8 +102,6 @@ def denoise_guarded(
     pointless = _hiding(clip, lambda frame, index: lone_points(_stable(frame, noise.of_frame(index)), clip.cfa))
     for index, output in zip(wanted, denoise_clip(model, pointless, settings, wanted, None, on_progress), strict=True):
         noisy, own = clip.read([index])[0], noise.of_frame(index)
-        stable = _stable(noisy, own)
-        share = allowed_share(stable, _stable(output, own), clip.cfa) * ~lone_points(stable, clip.cfa)
-        output = torch.lerp(noisy, output, torch.from_numpy(share))
+        output = _limited(output, noisy, own, clip.cfa)
         scene = still(_run_of(index, length))
         yield scene.blend(output, noisy, own) if scene else output
