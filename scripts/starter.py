@@ -30,7 +30,7 @@ _SAVE_SECONDS = 60
 
 
 def clip_loss(net: Recurrent, clips: Clips) -> Tensor:
-    """Each clip's root mean square error over its noise, and a little of that for first estimates and a mosaic's RGB."""
+    """Each clip's RMS error over its noise, and a little of that for the first estimates and a mosaic's RGB."""
     frames, noise, flow = clips.noisy, clips.noise, Flow(clips.to_previous, clips.to_next)
     firsts = net.first_estimates(frames, noise, flow, frames.shape[1])
     first = torch.stack([state.picture for state in firsts], 1)

@@ -1,7 +1,7 @@
 # `rawvid denoise --adapt` trains by the first of these methods that the footage allows.
 conditions:
   own: {camera: folder}
-subset: {clips: 12, frames: 12, size: 1024}
+subset: {clips: 12, frames: 10, size: 1024}
 train: {steps: 500, batch: 3, crop: 96, lr: 3e-4, flow: dis}
 methods:
   recorruption: {objective: {class: recorruption, weighted: false, alpha: 0.4}} # weights cost PSNR in daylight footage
