@@ -51,9 +51,12 @@ class HeteroscedasticGaussian(NoiseModel):
 
 
 class MeasuredNoise(HeteroscedasticGaussian):
-    """The noise that `inspect` found: each field of a `NoiseCurve`, as a list. `a` and `b` are its channels' mean."""
+    """The noise that `inspect` found: each field of a `NoiseCurve`, as a list.
 
-    def __init__(self, fields: dict[str, list[float]]) -> None:
+    It overrules the `a` and `b` that a datamodule fits and passes, with the mean of its own channels.
+    """
+
+    def __init__(self, fields: dict[str, list[float]], a: float = 0, b: float = 0) -> None:
         self.fields = fields
         curve = self.curve()
         super().__init__(curve.a.mean().item(), (curve.b - curve.a * curve.offset).mean().item())
