@@ -14,7 +14,8 @@ _TIME = {"t", "tp", "time", "timepoint", "frame"}
 _CHANNEL = {"c", "ch", "chan", "channel", "w"}
 _POSITION = {"pos", "position", "xy", "site", "well"}
 _OTHER_CLIP = _CHANNEL | _POSITION | {"z", "s", "p", "cam", "take", "clip", "scene", "shot"}
-_CLOCK = re.compile(r"(?<!\d)\d\d[-_.:]\d\d[-_.:]\d\d(?!\d)")
+_CLOCK = re.compile(r"(?<!\d)\d\d[-_.:h]\d\d[-_.:m]\d\d(?!\d)|\d\.\d+m?s\b|\d{10}\.\d")
+"""A time of several numbers: of the day, or in seconds with a fraction."""
 _MOST_CHANNELS = 9
 
 
@@ -46,7 +47,7 @@ def _split_at(files: list[Path], places: list[int]) -> list[list[Path]]:
 def _require_one_counter(files: list[Path]) -> None:
     counts = [len(values) for values in _varying(files).values()]
     grid = len(counts) > 1 and len(files) >= 0.8 * math.prod(counts)
-    if grid and min(counts) <= _MOST_CHANNELS and not _CLOCK.search(files[0].stem):
+    if grid and min(counts) <= _MOST_CHANNELS:
         raise RawvidError(
             f"{files[0].parent}: several numbers change in names like {files[0].name}, so the files may be channels or "
             "positions. Say which number counts the frames, as in --sequence 1, or --sequence all for one clip."
@@ -62,10 +63,11 @@ def _by_numbers(files: list[Path]) -> list[list[Path]]:
         return [[file] for file in files] if channels or words[place] in _POSITION else [files]
     # A number that no two files share, such as a time stamp, separates nothing.
     shared = [place for place, values in varying.items() if len(values) < len(files)]
-    if any(words[place] in _TIME for place in shared):
+    clock = _CLOCK.search(files[0].stem)
+    if not clock and any(words[place] in _TIME for place in shared):
         return _split_at(files, [place for place in shared if words[place] not in _TIME])
     clips = _split_at(files, [place for place in shared if words[place] in _OTHER_CLIP])
-    for clip in clips:
+    for clip in [] if clock else clips:
         _require_one_counter(clip)
     return clips
 

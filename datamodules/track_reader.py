@@ -64,12 +64,14 @@ class TrackReader:
 
     def _stored(self, path: Path, index: int) -> np.ndarray:
         frame = stored_frame(path, self.camera, index, self.track)
+        source = open_source(path, self.camera)
         if (frame.shape, frame.dtype.name) != self.like[:2]:
+            remedy = f"Split it at frame {index}" if source.stacked else "Put each kind of frame in a folder of its own"
             raise RawvidError(
                 f"{path}: holds {frame.dtype} of shape {frame.shape}, but its clip begins with {self.like[1]} of shape "
-                f"{self.like[0]}. Put each kind of frame in a folder of its own."
+                f"{self.like[0]}. {remedy}."
             )
-        if (cfa := open_source(path, self.camera).known().get("cfa")) != self.like[2]:
+        if (cfa := source.known().get("cfa")) != self.like[2]:
             raise RawvidError(
                 f"{path}: is {cfa}, but its clip begins as {self.like[2]}. Give each camera its own folder."
             )

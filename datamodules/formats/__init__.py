@@ -7,7 +7,7 @@ import tifffile
 
 from rawvid.datamodules.camera import Camera
 from rawvid.datamodules.formats.arrays import Dump, Hdf5, Npy
-from rawvid.datamodules.formats.camera_raw import CameraRaw, libraw_size
+from rawvid.datamodules.formats.camera_raw import CameraRaw, known_by_length, libraw_size
 from rawvid.datamodules.formats.dng import Dng
 from rawvid.datamodules.formats.png import Png
 from rawvid.datamodules.formats.source import Source, require_sane
@@ -43,7 +43,8 @@ def format_of(path: Path, camera: Camera) -> type[Source] | None:
     if named is Dump and camera.size:
         return Dump
     if named in (None, Dump):
-        if not (path.is_file() and libraw_size(path)):
+        may_be_dump = named is Dump or camera.size
+        if not (path.is_file() and libraw_size(path)) or (may_be_dump and known_by_length(path)):
             # Without a size, .bin and .dat files beside footage are taken for other data.
             return Dump if path.suffix.lower() == ".raw" else None
         named = CameraRaw

@@ -65,9 +65,15 @@ class ArraySource(Source):
         layout = self.layouts[0]
         if self.packed and self.camera.cfa == "none":
             raise RawvidError(f"{self.path}: axes {layout.axes} says packed Bayer. Give the planes' order as --cfa.")
-        if self.camera.axes or not layout.has_alpha:
+        if self.camera.axes or not (layout.has_alpha or self.packed):
             return
-        if not is_alpha(layout.planes(self.fetch(0, layout.select(0, 0)))):
+        planes = layout.planes(self.fetch(0, layout.select(0, 0)))
+        if self.packed and np.ptp(planes[..., 3]) == 0 and np.ptp(planes[..., :3], axis=(0, 1)).all():
+            raise RawvidError(
+                f"{self.path}: its fourth plane is flat, so it looks like RGB and alpha. Leave out cfa, or if it is "
+                f"packed Bayer, add --axes {self._named_axes}."
+            )
+        if layout.has_alpha and not is_alpha(planes):
             raise RawvidError(
                 f"{self.path}: its last plane is noisy, so it may not be alpha. For packed Bayer, give the planes' "
                 "order, as in --cfa RGGB; for grey frames or channels, --cfa none; to keep that plane as alpha, "
@@ -83,7 +89,7 @@ class ArraySource(Source):
         if not self.layouts[0].inferred:
             return []
         kind = "packed Bayer" if self.packed else f"{len(self.tracks)} clip(s) of {self.count} frame(s)"
-        return [f"{self.path}: by its pixels, is read as {kind} (axes {self._named_axes}). --axes decides otherwise."]
+        return [f"{self.path}: by a guess, is read as {kind} (axes {self._named_axes}). --axes decides otherwise."]
 
     def output_camera(self) -> Camera:
         return self.camera.model_copy(update={"axes": self._named_axes}) if len(self.layouts) == 1 else self.camera

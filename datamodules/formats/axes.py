@@ -14,13 +14,15 @@ from rawvid.sensor.bayer import PATTERNS
 
 Fetch = Callable[[Selection], np.ndarray]
 UNKNOWN = "Q"
+CHANNELS = "c"
+"""Channels that have names or colours, and so are no mislabelled frames."""
 _LETTERS = "T frames, C separate channels, Y rows, X columns, S RGB and alpha, B packed Bayer planes"
 _GRID = 8
 
 
 def array_axes(shape: tuple[int, ...]) -> str:
     """All that a bare array's shape says."""
-    picture = "YXS" if len(shape) > 2 and shape[-1] in (1, 3, 4) else "YX"
+    picture = "YX" if len(shape) < 3 or shape[-1] > 4 else "YXC" if shape[-1] == 2 else "YXS"
     return UNKNOWN * (len(shape) - len(picture)) + picture
 
 
@@ -87,13 +89,18 @@ class _Guess:
 
     def settle_bayer_planes(self) -> None:
         axis = self.axes.index("Y") - 1
-        if not self.mosaic or self.find("SB") or axis not in self.find(f"CZ{UNKNOWN}") or self.shape[axis] != 4:
+        if (
+            not self.mosaic
+            or self.find("SB")
+            or axis not in self.find(f"CZ{CHANNELS}{UNKNOWN}")
+            or self.shape[axis] != 4
+        ):
             return
         if self.cfa not in PATTERNS:
             self.axes[axis] = "B"
             return
         within, between = _colour_spreads(self.pictures(axis, 4))
-        if len(self.find(f"TCZ{UNKNOWN}")) > 1:
+        if len(self.find(f"TCZ{CHANNELS}{UNKNOWN}")) > 1:
             packed = within < max(3 * between, 0.1)
         else:  # four mosaic frames are as common
             packed = self.inferred = between > max(3 * within, 0.05)
@@ -141,6 +148,8 @@ def choose_layout(path: Path, shape: tuple[int, ...], declared: str, camera: Cam
                 f"{path}: has shape {shape}, and does not say which axis counts the frames. "
                 f"Name the axes, as in --axes TCYX: {_LETTERS}."
             )
-        layout = Layout(shape, "".join(guess.axes), order, guess.inferred)
-    require_sane(path, layout.total_frames, layout.size, channels=3 if layout.length("S") >= 3 else 1)
+        # MATLAB and NumPy's dstack put the frames last.
+        doubtful = declared == f"{UNKNOWN}YX" and 2 * shape[2] < min(shape[:2])
+        layout = Layout(shape, "".join(guess.axes).upper(), order, guess.inferred or doubtful)
+    require_sane(path, layout.total_frames, layout.size)
     return layout

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, TiffImagePlugin
 from rawvid.datamodules.camera import Camera
 from rawvid.datamodules.formats.dng import unsupported_sensor
 from rawvid.datamodules.formats.source import NewFrames, Source, Track
-from rawvid.datamodules.formats.tiff_editing import TiffEditor
+from rawvid.datamodules.formats.tiff_editing import WITH_OFFSETS, TiffEditor
 from rawvid.sensor.bayer import PATTERNS
 
 _TAG, _EXIF = tifffile.TIFF.TAGS, ExifTags.Base
@@ -23,8 +23,6 @@ _ORIENTATIONS = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}
 _D65 = 21
 _DENOMINATOR = 1_000_000
 _XYZ_TO_SRGB = np.array([[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.2040, 1.0570]])
-_WITH_OFFSETS = (_EXIF.MakerNote, ExifTags.IFD.Interop)
-"""These point into the old file."""
 
 
 def _fractions(values: Iterable[float], denominator: int = _DENOMINATOR) -> list[int]:
@@ -78,7 +76,7 @@ def _exif(path: Path, raw: Any) -> tuple[dict[int, str], dict[int, dict[int, Any
             with suppress(rawpy.LibRawError):
                 if (preview := raw.extract_thumb()).format == rawpy.ThumbFormat.JPEG:
                     exif = Image.open(io.BytesIO(preview.data)).getexif()
-        own = {code: value for code, value in exif.get_ifd(ExifTags.IFD.Exif).items() if code not in _WITH_OFFSETS}
+        own = {code: value for code, value in exif.get_ifd(ExifTags.IFD.Exif).items() if code not in WITH_OFFSETS}
         directories = {
             _TAG["ExifTag"]: {code: value for code, value in from_libraw.items() if value} | own,
             _TAG["GPSTag"]: exif.get_ifd(ExifTags.IFD.GPSInfo),
@@ -98,13 +96,18 @@ def _attach(path: Path, directories: dict[int, dict[int, Any]]) -> None:
                 editor.change_tags(file.pages.first, {_TAG[code]: (tifffile.DATATYPE.LONG, offset)})
 
 
-def libraw_size(path: Path) -> tuple[int, int] | None:
+def libraw_size(file: Path | io.BytesIO) -> tuple[int, int] | None:
     """None unless LibRaw knows the file's kind."""
     try:
-        with rawpy.imread(str(path)) as raw:
+        with rawpy.imread(str(file) if isinstance(file, Path) else file) as raw:
             return raw.sizes.height, raw.sizes.width
     except (rawpy.LibRawError, OSError, UnicodeError):
         return None
+
+
+def known_by_length(path: Path) -> bool:
+    """LibRaw takes any file of some lengths, such as 1920x1080 at 16 bits, for a certain old camera's."""
+    return libraw_size(io.BytesIO(bytes(path.stat().st_size))) is not None
 
 
 class CameraRaw(Source):

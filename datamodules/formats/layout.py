@@ -43,7 +43,7 @@ class Layout:
     order: str = "RGGB"
     """The colours along B."""
     inferred: bool = False
-    """Whether the pixels decided, as the file does not say."""
+    """Whether this is a guess that the user should know of."""
 
     def length(self, letter: str) -> int:
         return self.shape[self.axes.index(letter)] if letter in self.axes else 1

@@ -23,9 +23,11 @@ class Ramp:
             return None
         brightness = colours[:, np.abs(direction).argmax()]
         steps = np.diff(brightness)
-        # A look-up table in order only displays the measured values; an optimised palette holds them.
+        # A look-up table in order only displays the measured values; an optimised palette holds them, and may
+        # be sorted too, then padded with black.
         in_order = len(colours) == 256 and ((steps >= 0).all() or (steps <= 0).all())
-        return cls((np.arange(256) if in_order else brightness.round()).astype(np.uint8))
+        padded = not brightness[-2:].any()
+        return cls((np.arange(256) if in_order and not padded else brightness.round()).astype(np.uint8))
 
     def values(self, indices: np.ndarray) -> np.ndarray:
         return self.levels[indices]

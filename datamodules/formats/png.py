@@ -77,7 +77,8 @@ class Png(ArraySource):
         (_, header), *new = _chunks(
             bytes(imagecodecs.png_encode(self._ramp.indices(picture) if self._ramp else picture, level=3))
         )
-        (_, old_header), *old = _chunks(self.path.read_bytes())
+        # Apple's iDOT holds offsets into the old pixels.
+        (_, old_header), *old = (chunk for chunk in _chunks(self.path.read_bytes()) if chunk[0] != b"iDOT")
         if self._ramp:
             header = header[:9] + bytes([_PALETTE]) + header[10:]
         elif header[_DEPTH_AND_TYPE] != old_header[_DEPTH_AND_TYPE]:

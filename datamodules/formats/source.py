@@ -15,8 +15,8 @@ from rawvid.memory import require_memory
 MOST_PIXELS = 250_000_000
 MOST_FRAMES = 1_000_000
 _FEWEST_ROWS = 4
-_BYTES_A_VALUE = 40
-"""Less than any denoising needs: a few frames as floats, and the output."""
+_BYTES_A_PIXEL = 150
+"""A little less than the peak memory of `denoise` grows by, for a mosaic."""
 
 NewFrames = Callable[[int, int], np.ndarray]
 """From a track and a frame's number to the frame that takes its place."""
@@ -34,7 +34,7 @@ class Track:
     """A video's colour differences, which the camera's settings do not describe."""
 
 
-def require_sane(path: Path, count: int, size: tuple[int, int], channels: int = 1) -> None:
+def require_sane(path: Path, count: int, size: tuple[int, int]) -> None:
     height, width = size
     if height * width > MOST_PIXELS or count > MOST_FRAMES:
         raise RawvidError(
@@ -45,7 +45,7 @@ def require_sane(path: Path, count: int, size: tuple[int, int], channels: int = 
         raise RawvidError(
             f"{path}: holds {count} frame(s) of {width}x{height}. Give at least one of 4x4, or move it away."
         )
-    require_memory(height * width * channels * _BYTES_A_VALUE, f"{path}: a frame of {width}x{height}")
+    require_memory(height * width * _BYTES_A_PIXEL, f"{path}: a frame of {width}x{height}")
 
 
 class Source(ABC):

@@ -15,7 +15,7 @@ from rawvid.datamodules.formats.array_source import ArraySource
 from rawvid.datamodules.formats.layout import Selection
 from rawvid.datamodules.formats.palette import Ramp
 from rawvid.datamodules.formats.source import NewFrames, require_sane
-from rawvid.datamodules.formats.tiff_editing import Change, editing_copy, page_at, storage_like
+from rawvid.datamodules.formats.tiff_editing import Change, copy_exif, editing_copy, page_at, storage_like
 from rawvid.datamodules.formats.tiff_stacks import find_stacks
 from rawvid.errors import RawvidError
 
@@ -73,7 +73,8 @@ class Tiff(ArraySource):
             require_sane(path, len(pages), (first.imagelength, first.imagewidth))
             for page in pages:
                 require_whole(file, page)
-            self._ramp = self._palette(file, first)
+            self._ramps = [self._palette(file, page) for page in pages]
+            """Each page may have a palette of its own."""
             self._stacks, self._offsets = find_stacks(file, pages), [page.offset for page in pages]
             count = 1 + max(int(stack.pages.max()) for stack in self._stacks)
             self._run: tuple[int, np.dtype, tuple[int, ...]] | None = None
@@ -97,6 +98,8 @@ class Tiff(ArraySource):
             tifffile.COMPRESSION.JPEG,
         ):
             return None
+        if page.photometric == PHOTOMETRIC.PALETTE and page.dtype == np.uint16:  # too many to be chosen colours
+            return None
         if page.photometric == PHOTOMETRIC.PALETTE and page.dtype == np.uint8:
             if file.is_imagej:  # its look-up tables, of any colours, only display the values
                 return Ramp(np.arange(256, dtype=np.uint8))
@@ -118,6 +121,9 @@ class Tiff(ArraySource):
             return stack.pages.shape + first.shape, stack.axes + first.axes.replace("S", "C")
         return stack.pages.shape + first.shape, stack.axes + first.axes
 
+    def _ramp(self, number: int) -> Ramp | None:
+        return self._ramps[0 if self._run else number]
+
     def _page(self, number: int) -> np.ndarray:
         if self._run:
             start, dtype, shape = self._run
@@ -126,7 +132,7 @@ class Tiff(ArraySource):
         else:
             with tifffile.TiffFile(self.path) as file:
                 values = page_at(file, self._offsets[number]).asarray()
-        return self._ramp.values(values) if self._ramp else values
+        return ramp.values(values) if (ramp := self._ramp(number)) else values
 
     def fetch(self, array: int, selection: Selection) -> np.ndarray:
         pages = self._stacks[array].pages
@@ -137,10 +143,8 @@ class Tiff(ArraySource):
     def _new_pages(self, frames: NewFrames) -> Iterator[tuple[int, np.ndarray]]:
         for array, stack in enumerate(self._stacks):
             for place, page in self.pages(frames, array, stack.pages.ndim):
-                yield (
-                    int(stack.pages[place]),
-                    self._ramp.indices(page) if self._ramp and page.dtype == np.uint8 else page,
-                )
+                ramp = self._ramp(number := int(stack.pages[place]))
+                yield number, ramp.indices(page) if ramp and page.dtype == np.uint8 else page
 
     def write(self, path: Path, frames: NewFrames) -> None:
         several = sum(stack.pages.size for stack in self._stacks) > 1
@@ -162,7 +166,7 @@ class Tiff(ArraySource):
         tags: dict[str, Change] = dict.fromkeys(_OF_INTEGERS)
         if page.is_ome:
             tags["ImageDescription"] = (DATATYPE.ASCII, _for_floats(page.description).encode() + b"\0")
-        if self._ramp:
+        if page.photometric == PHOTOMETRIC.PALETTE:
             tags["PhotometricInterpretation"] = (DATATYPE.SHORT, PHOTOMETRIC.MINISBLACK)
         return tags
 
@@ -183,3 +187,4 @@ class Tiff(ArraySource):
                 if in_one_run:
                     options |= {"contiguous": True, "compression": None, "predictor": None, "tile": None}
                 new.write(values, **options)
+        copy_exif(self.path, path)

@@ -24,6 +24,8 @@ _LOSSLESS = (
     *(COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.PACKBITS),
     *(COMPRESSION.LZMA, COMPRESSION.ZSTD),
 )
+WITH_OFFSETS = (_CODES["MakerNote"], _CODES["InteroperabilityTag"])
+"""The EXIF tags that point into their file, and so cannot move to another."""
 _CODING = {
     "BitsPerSample": "bitspersample",
     "SampleFormat": "sampleformat",
@@ -104,6 +106,10 @@ class TiffEditor:
     def _code(self, entry: bytes) -> int:
         return struct.unpack_from(self._format.tagformat1, entry)[0]
 
+    def _joined(self, entries: list[bytes], following: bytes) -> bytes:
+        count = struct.pack(self._format.tagnoformat, len(entries))
+        return count + b"".join(sorted(entries, key=self._code)) + following
+
     def _pointer_to(self, offset: int) -> int:
         """Follows the copy's chain of directories, and each one's SubIFDs."""
         form = self._format
@@ -130,13 +136,24 @@ class TiffEditor:
         by_code = {_CODES[name]: change for name, change in changes.items()}
         entries = [entry for entry in old if self._code(entry) not in by_code]
         entries += [self._entry(code, *change) for code, change in by_code.items() if change]
-        count = struct.pack(self._format.tagnoformat, len(entries))
-        content = count + b"".join(sorted(entries, key=self._code)) + following
+        content = self._joined(entries, following)
         if len(entries) <= len(old):
             self.write_at(offset, content)
         else:
             self._moved[page.offset] = self.append(content)
             self.write_at(self._pointer_to(offset), struct.pack(self._format.offsetformat, self._moved[page.offset]))
+
+    def append_directory(self, source: tifffile.TiffFile, offset: int) -> int:
+        """A copy of an EXIF directory in `source`, which has this file's byte order."""
+        form, handle, entries = source.tiff, source.filehandle, []
+        handle.seek(offset)
+        (count,) = struct.unpack(form.tagnoformat, handle.read(form.tagnosize))
+        for number in range(count):
+            tag = tifffile.TiffTag.fromfile(source, offset=offset + form.tagnosize + number * form.tagsize)
+            if tag.code not in WITH_OFFSETS:
+                handle.seek(tag.valueoffset)
+                entries.append(self._entry(tag.code, tag.dtype, handle.read(tag.valuebytecount)))
+        return self.append(self._joined(entries, bytes(self._format.offsetsize)))
 
     def change_segments(self, page: Any, segments: Sequence[bytes], tiled: bool, tags: Mapping[str, Change]) -> None:
         """Strips or tiles take the old ones' place where they fit, and go to the end where not."""
@@ -186,3 +203,12 @@ def editing_copy(original: Path, copy: Path) -> Iterator[TiffEditor]:
     shutil.copyfile(original, copy)
     with tifffile.TiffFile(original) as file, copy.open("rb+") as target:
         yield TiffEditor(file, target)
+
+
+def copy_exif(original: Path, new: Path) -> None:
+    """The first page's EXIF and GPS directories, which tifffile does not write."""
+    with tifffile.TiffFile(original) as old, tifffile.TiffFile(new) as file, new.open("rb+") as target:
+        editor, kind = TiffEditor(file, target), DATATYPE.LONG8 if file.is_bigtiff else DATATYPE.LONG
+        for name in ("ExifTag", "GPSTag"):
+            if tag := old.pages.first.tags.get(name):
+                editor.change_tags(file.pages.first, {name: (kind, editor.append_directory(old, tag.valueoffset))})

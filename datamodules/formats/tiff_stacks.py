@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from rawvid.datamodules.formats.axes import UNKNOWN
+from rawvid.datamodules.formats.axes import CHANNELS, UNKNOWN
 from rawvid.datamodules.formats.source import MOST_FRAMES
 
 
@@ -47,7 +47,8 @@ def _ome(file: tifffile.TiffFile, count: int) -> Iterator[Stack]:
             pages = pages[np.ix_(*(np.unique(places) for places in np.nonzero(pages >= 0)))]
             if pages.min() < 0:
                 raise ValueError("its OME description lacks some planes")
-            yield Stack(pages, axes)
+            named = any(channel.get("Name") for channel in pixels.iterfind("{*}Channel"))
+            yield Stack(pages, axes.replace("C", CHANNELS) if named else axes)
 
 
 def _shaped(shapes: list[tuple[tuple[int, ...], str]], pages: list[Any]) -> Iterator[Stack]:
@@ -69,7 +70,10 @@ def find_stacks(file: tifffile.TiffFile, pages: list[Any]) -> list[Stack]:
         shape = tuple(notes.get(key, 1) for key in ("frames", "slices", "channels"))
         count = max(notes.get("images", 1), len(pages))
         # An RGB stack may count its three colours as channels.
-        return [_consecutive(shape, "TZC") if math.prod(shape) == count else _consecutive((count,), UNKNOWN)]
+        if math.prod(shape) != count:
+            return [_consecutive((count,), UNKNOWN)]
+        coloured = notes.get("mode") in ("composite", "color")
+        return [Stack(_consecutive(shape, "TZC").pages, f"TZ{CHANNELS if coloured else 'C'}")]
     if shaped := file.shaped_metadata:
         stacks = list(_shaped([(tuple(note["shape"]), note.get("axes", "")) for note in shaped], pages))
     elif (len(pages) > 1 or file.is_stk) and not file.is_ome and len(file.series) == 1:

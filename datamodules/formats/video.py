@@ -122,7 +122,7 @@ class Video(Source):
         _ = self._rewriter
 
     def notes(self) -> list[str]:
-        return [f"{self.path}: FFmpeg cannot write its {lost}, so the output lacks it." for lost in self._rewriter.lost]
+        return [f"{self.path}: {note}" for note in self._rewriter.notes]
 
     def output_suffix(self, as_float: bool) -> str:
         if as_float:

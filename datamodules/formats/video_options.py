@@ -4,9 +4,12 @@ import re
 import struct
 from typing import Any
 
+import av
+
 _HIGH_QUALITY = {
     **{codec: {"qmin": "1", "qmax": "2"} for codec in ("mpeg4", "mpeg2video", "mpeg1video", "mjpeg")},
     **{codec: {"crf": "12"} for codec in ("vp8", "vp9", "av1")},
+    "jpeg2000": {"pred": "dwt53"},
 }
 _LOSSLESS_SETTINGS = re.compile(rb"x26[45] .*?( qp=0\b| lossless )", re.DOTALL)
 _PRORES_PROFILES = {"Proxy": "0", "LT": "1", "Standard": "2", "HQ": "3", "4444": "4", "XQ": "5"}
@@ -25,15 +28,34 @@ def _hdr_levels(frame: Any, display_key: str, light_key: str) -> list[str]:
     return levels
 
 
-def encoder_options(old: Any, first: Any, start: bytes) -> dict[str, str]:
-    """From the `old` decoder, its `first` frame, and the stream's `start`, where x264 and x265 note their settings."""
-    codec, lossless = old.codec.canonical_name, _LOSSLESS_SETTINGS.search(start)
+def encoder_name(old: Any, first: Any) -> str:
+    codec = old.codec.canonical_name
+    if codec == "h264" and first.format.is_rgb:
+        return "libx264rgb"
+    if codec == "mjpeg" and old.profile == "Lossless":
+        return "ljpeg"
+    return "prores_ks" if codec == "prores" else codec
+
+
+def _is_lossless_vp9(packet: bytes) -> bool:
+    decoder = av.CodecContext.create("vp9", "r")
+    decoder.options = {"export_side_data": "venc_params"}
+    frames: list[Any] = decoder.decode(av.Packet(packet))
+    return any(frame.side_data["VIDEO_ENC_PARAMS"].qp == 0 for frame in frames)
+
+
+def encoder_options(old: Any, first: Any, packet: bytes) -> dict[str, str]:
+    """From the `old` decoder, its `first` frame, and its first `packet`."""
+    codec = old.codec.canonical_name
+    lossless = _LOSSLESS_SETTINGS.search((old.extradata or b"") + packet[:10_000])  # x264 and x265 note them there
     if codec == "h264":
         quality = {"qp": "0"} if lossless else {"crf": "12"}
         return quality | {"x264-params": ":".join(_hdr_levels(first, "mastering-display", "cll"))}
     if codec == "hevc":
         settings = ["log-level=none", "lossless=1" if lossless else "crf=12"]
         return {"x265-params": ":".join(settings + _hdr_levels(first, "master-display", "max-cll"))}
+    if codec == "vp9" and _is_lossless_vp9(packet):
+        return {"lossless": "1"}
     if codec == "prores":
         return {"profile": _PRORES_PROFILES.get(old.profile, "3")}
     if codec == "dnxhd" and (old.profile or "").startswith("DNXHR"):

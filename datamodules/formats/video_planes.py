@@ -28,6 +28,13 @@ def as_rgb(frame: Any, pixels: str) -> Any:
     return VideoReformatter().reformat(frame, format=pixels, interpolation=_EXACTLY, **ranges)
 
 
+def _with_headroom(frame: Any, pixels: Any, old: Any) -> Any:
+    """Between `old`'s YUV and RGB, as if it had the full range, so that no super-white is clipped."""
+    colour = {"src_colorspace": old.colorspace, "dst_colorspace": old.colorspace}
+    colour |= {"src_color_range": "JPEG", "dst_color_range": "JPEG"}
+    return VideoReformatter().reformat(frame, format=pixels, interpolation=_EXACTLY, **colour)
+
+
 def has_alpha(pixels: Any) -> bool:
     return any(part.is_alpha for part in pixels.components)
 
@@ -72,7 +79,7 @@ class Planes:
     def _workable(self, frame: Any) -> Any:
         if frame.planes[0].line_size < 0:  # uncompressed AVI is stored from the bottom up
             frame = av.VideoFrame.from_ndarray(frame.to_ndarray(), frame.format.name)
-        return as_rgb(frame, self.format.name) if self._from_yuv else converted(frame, self.format.name)
+        return _with_headroom(frame, self.format.name, frame) if self._from_yuv else converted(frame, self.format.name)
 
     def read(self, frame: Any, track: int) -> np.ndarray:
         if self.ramp:
@@ -94,7 +101,6 @@ class Planes:
             for plane, channel in zip(planes, np.atleast_3d(values).transpose(2, 0, 1), strict=True):
                 _view(frame, plane, self._dtype)[:] = np.minimum(channel, 2**self.bits - 1)
         if self._from_yuv:
-            colour = {"src_colorspace": old.colorspace, "dst_colorspace": old.colorspace}
-            colour |= {"src_color_range": "JPEG", "dst_color_range": old.color_range or "MPEG"}
-            return VideoReformatter().reformat(frame, format=old.format, interpolation=_EXACTLY, **colour)
+            frame = _with_headroom(frame, old.format, old)
+            frame.color_range = old.color_range
         return frame

@@ -1,7 +1,9 @@
 """A video again with new pictures: its main track is encoded anew, and all else is copied."""
 
 import io
+import os
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import av
 from av.codec.context import Flags
 
 from rawvid.datamodules.formats.source import NewFrames
-from rawvid.datamodules.formats.video_options import encoder_options
+from rawvid.datamodules.formats.video_options import encoder_name, encoder_options
 from rawvid.datamodules.formats.video_planes import Planes, converted, has_alpha
 from rawvid.errors import RawvidError
 
@@ -24,8 +26,17 @@ def open_video(path: Path) -> Any:
     return av.open(str(path.absolute()), options={"protocol_whitelist": "file"})
 
 
+def _is_cover(track: Any) -> bool:
+    return bool(track.disposition & av.stream.Disposition.attached_pic)
+
+
+def _picture(path: Path, track: int) -> bytes:
+    with open_video(path) as file:
+        return bytes(next(file.demux(file.streams[track])))
+
+
 def main_track(file: Any) -> Any:
-    pictures = [track for track in file.streams.video if not track.disposition & av.stream.Disposition.attached_pic]
+    pictures = [track for track in file.streams.video if not _is_cover(track)]
     if not pictures:
         raise ValueError("it has no video track")
     return pictures[0]
@@ -60,15 +71,25 @@ class Rewriter:
         self._planes, self._muxer = planes, MUXERS[path.suffix.lower()]
         with open_video(path) as original:
             main = main_track(original)
-            self._start = (main.codec_context.extradata or b"") + bytes(next(original.demux(main)))[:10_000]
+            packets = [packet for packet in islice(original.demux(main), 4) if packet.size]
+            self._start, self._all_intra = bytes(packets[0]), len(packets) > 1 and all(p.is_keyframe for p in packets)
             # The muxer makes a chapter track anew.
             others = [t for t in original.streams if t.index != main.index and t.discard != av.stream.Discard.all]
+            # FFmpeg shows Matroska's attached pictures as tracks.
+            covers = [t for t in others if self._muxer == "matroska" and _is_cover(t)]
+            self._covers = [(t.metadata["filename"], t.metadata["mimetype"], _picture(path, t.index)) for t in covers]
+            others = [track for track in others if track not in covers]
             self._copied = [t.index for t in others if t.type == "audio" or _can_copy(t, self._muxer)]
             left = [track for track in others if track.index not in self._copied]
+            lost = [track for track in left if not _is_timecode(track)]
+            noisy = [track for track in others if track.type == "video" and not _is_cover(track) and track not in left]
             self._timecode = {
                 key: t.metadata[key] for t in left for key in ("timecode", "reel_name") if key in t.metadata
             }
-            self.lost = [f"{t.type} track {t.index}" for t in left if not _is_timecode(t)]
+            self.notes = [
+                *(f"FFmpeg cannot write its {t.type} track {t.index}, so the output lacks it." for t in lost),
+                *(f"its video track {t.index} is copied, not denoised. Give it as a file of its own." for t in noisy),
+            ]
             self._tags = dict(original.metadata)
             if "creation_time" in self._tags:  # FFmpeg joins two notes of it into one that it cannot parse
                 self._tags["creation_time"] = self._tags["creation_time"].split(";")[-1]
@@ -92,8 +113,8 @@ class Rewriter:
     def _encoder(self, track: Any, global_header: bool) -> Any:
         old, first = track.codec_context, self._first
         codec = old.codec.canonical_name
-        name = "libx264rgb" if codec == "h264" and first.format.is_rgb else "prores_ks" if codec == "prores" else codec
-        encoder: Any = av.CodecContext.create(name, "w")
+        os.environ.setdefault("SVT_LOG", "1")  # or the AV1 encoder prints a page of settings
+        encoder: Any = av.CodecContext.create(encoder_name(old, first), "w")
         encoder.options = encoder_options(old, first, self._start)
         # The raw encoder lists no formats, and AVI takes unnamed colour to be BGR.
         offered = encoder.codec.video_formats or [first.format, av.VideoFormat("bgr24")]
@@ -111,7 +132,9 @@ class Rewriter:
         encoder.chroma_sample_location, encoder.field_order = first.chroma_location, old.field_order
         if track.sample_aspect_ratio:
             encoder.sample_aspect_ratio = track.sample_aspect_ratio
-        if codec in ("mpeg4", "mpeg2video") and old.has_b_frames:  # without them it would be another profile
+        if self._all_intra:  # as editors and archives want it
+            encoder.gop_size = 1
+        elif codec in ("mpeg4", "mpeg2video") and old.has_b_frames:  # without them it would be another profile
             encoder.max_b_frames = 2
         if first.interlaced_frame:
             encoder.flags |= Flags.interlaced_dct
@@ -127,6 +150,8 @@ class Rewriter:
             copy = copies[track.index] = file.add_stream_from_template(track, opaque=True)
             copy.metadata.update(track.metadata)
             copy.disposition = track.disposition
+        for cover in self._covers:
+            file.add_attachment(*cover)
         copy = copies[main.index]
         copy.metadata.update(self._timecode | main.metadata)
         coding = copy.codec_context

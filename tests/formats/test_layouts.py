@@ -9,6 +9,7 @@ import pytest
 import scipy.ndimage
 import tifffile
 from footage import CAMERA, gain, record
+from independent import run
 from PIL import Image
 
 import rawvid
@@ -149,6 +150,10 @@ def test_unnamed_axes_are_asked_for():
         ("{n}_1700000{n}53", 1),
         ("{n:03}_{letter}f9", 1),
         ("2020-01-01_12-0{c}-{t}0", 1),
+        ("2020-01-01T1{c}-00-{t}0", 1),
+        ("12h0{c}m{t}0s", 1),
+        ("t{c}.{t}s", 1),
+        ("170000000{c}.{t}00", 1),
     ],
 )
 def test_names_tell_channels_from_frames(form, clips):
@@ -222,6 +227,82 @@ def test_gaps_stay_gaps_and_never_reach_the_denoiser(denoiser):
     np.testing.assert_array_equal(tifffile.imread(out), stack + 1)
     (seen,) = clips.values()
     np.testing.assert_array_equal(seen[1][:3], stack[1, 6:3:-1])
+
+
+@pytest.mark.parametrize(("name", "size"), [("a.raw", None), ("a.img", "640x480")])
+def test_a_dump_is_not_the_camera_that_libraw_knows_by_its_length(denoiser, name, size):
+    (frame := np.resize(cells(1).astype("u1"), (480, 640))).tofile(name)
+    denoiser(lambda frame: frame + 1)
+    if not size:
+        with pytest.raises(RawvidError, match="Give --size"):
+            rawvid.denoise(name, "out", cfa="none")
+    (out,) = rawvid.denoise(name, "out", cfa="none", size="640x480", dtype="uint8")["files"]
+    assert Path(out).read_bytes() == (frame + 1).tobytes()
+
+
+def test_opaque_alpha_is_no_bayer_plane():
+    Image.fromarray(np.dstack(cells(3)).astype("u1")).convert("RGBA").save("in/a.png")
+    with pytest.raises(RawvidError, match=r"a\.png: its fourth plane is flat.* --axes YXB"):
+        rawvid.inspect("in", **CAMERA)
+
+
+@pytest.mark.parametrize(
+    ("kind", "notes"), [("imagej", {"mode": "composite"}), ("ome", {"Channel": {"Name": ["DAPI", "GFP"]}})]
+)
+def test_channels_with_names_or_colours_are_no_frames_however_alike(denoiser, kind, notes):
+    tifffile.imwrite("in/a.tif", channels := cells(2), metadata={"axes": "CYX"} | notes, **{kind: True})
+    clips = denoiser()
+    rawvid.denoise("in", "out", cfa="none")
+    np.testing.assert_array_equal(list(clips.values()), channels[:, None])
+
+
+def test_a_last_axis_of_two_is_channels(denoiser):
+    channels = np.stack([cells(3, seed) for seed in range(2)])
+    clips = denoiser(lambda frame: frame + 1)
+    stack = np.moveaxis(channels, 0, -1)
+    np.testing.assert_array_equal(rawvid.denoise(stack, cfa="none"), stack + 1)
+    np.testing.assert_array_equal(list(clips.values()), channels)
+
+
+def test_frames_that_may_come_last_are_remarked_on(denoiser, capsys):
+    denoiser()
+    rawvid.denoise(np.dstack(cells(8)), cfa="none")
+    assert "32 frame(s) (axes TYX). --axes" in capsys.readouterr().err
+    clips = denoiser()
+    np.testing.assert_array_equal(rawvid.denoise(np.dstack(cells(8)), cfa="none", axes="YXT"), np.dstack(cells(8)))
+    np.testing.assert_array_equal(*clips.values(), cells(8))
+
+
+def test_each_page_has_its_own_sorted_palette(denoiser):
+    shades = cells(2).astype("u1")
+    first, second = (Image.fromarray(frame.max() - frame) for frame in shades)
+    for page, frame in zip((first, second), shades, strict=True):
+        page.putpalette((int(frame.max()) - np.arange(256)).clip(0).repeat(3).astype("u1").tobytes())
+    first.save("in/a.tif", save_all=True, append_images=[second])
+    clips = denoiser(lambda frame: np.full_like(frame, 100))
+    with Image.open(*rawvid.denoise("in", "out", cfa="none")["files"]) as after:
+        after.seek(1)
+        assert after.convert("L").getextrema() == (100, 100)
+    np.testing.assert_array_equal(*clips.values(), shades)
+
+
+def test_a_16_bit_palette_only_displays_the_values(denoiser):
+    table = np.tile(np.arange(2**16, dtype="u2"), (3, 1))
+    tifffile.imwrite("in/a.tif", stack := cells(2), photometric="palette", colormap=table)
+    denoiser(lambda frame: frame + 1)
+    np.testing.assert_array_equal(tifffile.imread(*rawvid.denoise("in", "out", cfa="none")["files"]), stack + 1)
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_a_stack_of_floats_keeps_its_exif(denoiser, order):
+    tifffile.imwrite("in/a.tif", stack := cells(2), byteorder=order)
+    run("exiftool", "-overwrite_original", "-ExposureTime=1/50", "-GPSLatitude=3.5", "-LensModel=Fifty", "in/a.tif")
+    denoiser()
+    (out,) = rawvid.denoise("in", "out", cfa="none", as_float=True)["files"]
+    np.testing.assert_array_equal(tifffile.imread(out), stack)
+    with tifffile.TiffFile("in/a.tif") as before, tifffile.TiffFile(out) as after:
+        for name in ("ExifTag", "GPSTag"):
+            assert after.pages[0].tags[name].value == before.pages[0].tags[name].value
 
 
 def test_packed_arrays_come_back_packed():

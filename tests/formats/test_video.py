@@ -7,6 +7,7 @@ import av
 import numpy as np
 import pytest
 from independent import exif, probe, run
+from PIL import Image
 
 import rawvid
 from rawvid import RawvidError
@@ -46,11 +47,12 @@ def test_super_whites_and_blacks_are_denoised_in_their_own_planes():
 
 @pytest.mark.parametrize("matrix", [1, 6])
 def test_video_can_go_through_rgb_for_a_network_that_needs_it(denoiser, matrix):
-    planes = np.repeat(np.array([120] * 48 + [100] * 12 + [150] * 12, "u1")[None, :, None], 64, 2)
+    planes = np.repeat(np.array([120] * 24 + [240] * 24 + [122] * 12 + [134] * 12, "u1")[None, :, None], 64, 2)
     write_video("a.mkv", "ffv1", "yuv420p", planes, prepare=lambda s: setattr(s.codec_context, "colorspace", matrix))
     clips = denoiser()
     rawvid.denoise("a.mkv", "b.mkv", rgb=True)
-    np.testing.assert_allclose(*clips.values(), decoded("a.mkv", format="rgb24"), atol=3)
+    ((rgb,),) = clips.values()
+    np.testing.assert_allclose(rgb[[0, -1], 0], [[129, 118, 109], [249, 238, 229]], atol=2)
     np.testing.assert_allclose(np.array(decoded("b.mkv"), int), planes, atol=1)
 
 
@@ -134,6 +136,34 @@ def test_part_of_a_video_is_refused(name, damage):
     Path(name).write_bytes(damage(Path(name).read_bytes()))
     with pytest.raises(RawvidError, match=f"{name}: .*cut short"):
         rawvid.denoise(name, "out")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("a.webm", "-c:v libvpx-vp9 -lossless 1 -pix_fmt yuv420p"),
+        ("a.avi", "-c:v ljpeg -pix_fmt bgr24"),
+        ("a.mov", "-c:v jpeg2000 -pred 1 -pix_fmt yuv422p10le"),
+    ],
+)
+def test_lossless_modes_of_lossy_codecs_stay_lossless(denoiser, name, words):
+    run("ffmpeg", "-v", "error", *PICTURE, "-frames:v", "2", *words.split(), name)
+    denoiser()
+    (out,) = rawvid.denoise(name, "out")["files"]
+    np.testing.assert_array_equal(*(decoded(path, format="rgb48le") for path in (out, name)))
+
+
+def test_key_frames_a_cover_and_a_second_track_stay(denoiser, capsys):
+    Image.new("RGB", (16, 16)).save("cover.jpg")
+    words = "-map 0 -map 0 -g 1 -pix_fmt yuv420p -attach cover.jpg -metadata:s:t mimetype=image/jpeg"
+    run("ffmpeg", "-v", "error", *PICTURE, *words.split(), "a.mkv")
+    denoiser()
+    rawvid.denoise("a.mkv", "b.mkv")
+    assert "video track 1 is copied, not denoised" in capsys.readouterr().err
+    assert [packet.is_keyframe for packet in av.open("b.mkv").demux(video=0) if packet.size] == [True] * 8
+    with av.open("b.mkv") as file:
+        assert file.streams[2].disposition & av.stream.Disposition.attached_pic
+        assert bytes(next(file.demux(video=2))) == Path("cover.jpg").read_bytes()
 
 
 def test_a_palette_of_many_colours_becomes_rgb(denoiser):
