@@ -40,7 +40,7 @@ def _describe(footage: Footage) -> str:
     """Decodes one frame of each split; a run reads the rest before it trains."""
     parts = []
     for split, clips in footage.found.items():
-        streams = [frames for clip in clips if (frames := clip.noisy or clip.clean)]
+        streams = [clip.frames for clip in clips]
         if streams:
             _, height, width = streams[0].decode(0).shape
             truth = sum(clip.clean is not None for clip in clips)
@@ -85,10 +85,7 @@ def check_data(root: Path) -> None:
         missing: list[str] = []
         short: list[str] = []
         for key, condition in experiment.conditions.items():
-            if condition.camera["class"] in (
-                "images",
-                "folder",
-            ):  # these would take every dataset's files for their own
+            if Plugin(condition.camera, Footage, "datasets").type.takes_any_files:
                 break
             splits = ["test"] if condition.train_on == "test" else ["train", "test"]
             needs = [lacks(condition.camera, split) for split in splits]

@@ -42,7 +42,7 @@ def open_setting(experiment: Experiment, name: str, datasets: Datasets) -> Setti
         raise RawvidError(f"rows: there is no condition '{name}'. {suggest(name, experiment.conditions)}")
     condition, protocol = experiment.conditions[name], protocol_named(experiment.protocol)
     camera = datasets.open(condition.camera, condition.subset)
+    protocol.require_camera(condition.camera, camera.reader.stands_in)
     if protocol.scenes:
-        protocol.require_camera(condition.camera, camera.reader.stands_in)
         camera = replace(camera, tested=tuple(f"scene{scene}" for scene in protocol.scenes))
     return Setting(experiment, name, condition, protocol, camera, datasets)

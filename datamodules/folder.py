@@ -56,6 +56,7 @@ class Folder(Footage):
     """
 
     title = "Own footage"
+    takes_any_files = True
     source = "or copy frames into it."
 
     def __init__(

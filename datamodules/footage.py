@@ -49,6 +49,8 @@ class Footage(RemembersArguments):
     """Writes denoised test frames into a folder, as this dataset's evaluation server wants them."""
     validates_on_test_scenes = False
     """If so, the validation split draws curves, but nothing may be chosen on it."""
+    takes_any_files = False
+    """If so, it is no download, and `data check` leaves it out: it would take the others' files for its own."""
     stands_in = False
     """Whether other clips take the place of this dataset's own."""
 

@@ -20,6 +20,7 @@ class ImageFolder(Footage):
     """
 
     title = "Pictures"
+    takes_any_files = True
     source = "or copy PNG, JPEG or TIFF pictures into it."
     submission = staticmethod(write_pictures)
 

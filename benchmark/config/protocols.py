@@ -27,7 +27,9 @@ class Protocol:
     clip_input: bool = False
     whole_dn: bool = False
     scenes: tuple[int, ...] = ()
-    """CRVD scenes; all of the test split if empty."""
+    """All of the test split if empty."""
+    camera: dict[str, Any] | None = None
+    """The dataset that has those scenes, with any arguments that must keep their defaults."""
 
     @property
     def inference(self) -> Inference:
@@ -49,9 +51,8 @@ class Protocol:
         return {"psnr": PSNR(), "ssim": SSIM(self.ssim)} | ({"ssim_matlab": SSIM("matlab")} if self.matlab_ssim else {})
 
     def require_camera(self, camera: dict[str, Any], stands_in: bool) -> None:
-        """For a protocol that names scenes."""
-        if stands_in or camera["class"] != "crvd" or camera.get("realisation", 0) != 0:
-            raise RawvidError(f"The {self.name} protocol is for CRVD's own realisation 0. Use it with table2.")
+        if self.camera and (stands_in or any(camera.get(key, value) != value for key, value in self.camera.items())):
+            raise RawvidError(f"The {self.name} protocol is for the download {self.camera}. Use it with table2.")
 
     def adjust_input(self, frames: Tensor) -> Tensor:
         return frames.clamp_(min=0) if self.clip_input else frames
@@ -84,6 +85,7 @@ PROTOCOLS = {
             clip_input=True,
             whole_dn=True,
             scenes=(7, 8, 9, 10, 11),
+            camera={"class": "crvd", "realisation": 0},
         ),
         Protocol(
             "held_out",

@@ -220,6 +220,24 @@ def test_a_default_run_opens_no_connection_and_help_imports_no_library(sample):
     finish([sys.executable, "-c", script, *arguments(sample, "out", ["--only", "gold"])], env=CPU_ONLY)
 
 
+def test_slurm_jobs_come_in_an_order_that_can_run_and_only_the_last_publishes(sample):
+    """A stand-in for Slurm, which runs the jobs in turn when asked for its queue."""
+    programs = {
+        "sbatch": 'echo >> jobs; n=$(wc -l < jobs); cp "$1" $n.job; echo "Submitted job $n"',
+        "srun": 'while [ "${1#-}" != "$1" ]; do case $1 in --output|--error) shift;; esac; shift; done; exec "$@"',
+        "squeue": 'for j in *.job; do [ -f $j ] && SLURM_JOB_ID=${j%.job} bash $j >> log 2>&1; rm -f $j; done',
+    }
+    Path("bin").mkdir()
+    for name, text in programs.items():
+        Path("bin", name).write_text(f"#!/bin/sh\n{text}\n")
+        Path("bin", name).chmod(0o755)
+    words = [*arguments(sample, "out", ["--only", "gold", "conditions.exp1.synthetic=null"]), "--slurm"]
+    done = finish([*RAWVID, *words], env=CPU_ONLY | {"PATH": f"{Path('bin').absolute()}:{os.environ['PATH']}"})
+    assert len(Path("jobs").read_text().splitlines()) == 3  # prepare, train, publish
+    assert f"{read_results('out')['rows'][0]['psnr']:.2f}" in done.stdout
+    assert Path("out/results.json").stat().st_mtime <= Path("log").stat().st_mtime
+
+
 @pytest.mark.skipif(not os.environ.get("RAWVID_TEST_SLURM"), reason="set RAWVID_TEST_SLURM=1 to submit real jobs")
 @pytest.mark.parametrize("ddp", [[], ["--ddp", "--devices", "2"]])
 def test_slurm_jobs_survive_a_requeue_and_a_time_warning(sample, undisturbed, ddp):
