@@ -14,10 +14,14 @@ _DESCRIPTIVE = {"label", "published", "published_camera", "assumptions", "skip",
 
 
 @cache
-def _reference(paper: str, condition: str) -> Experiment | None:
-    """The shipped experiment that reproduces this condition of this paper."""
-    experiments = (load_experiment(name, "paper") for name in built_in("experiments"))
-    return next((e for e in experiments if paper and e.paper == paper and condition in e.conditions), None)
+def _reproductions() -> list[Experiment]:
+    return [experiment for name in built_in("experiments") if (experiment := load_experiment(name, "paper")).paper]
+
+
+def _reference(condition: str, columns: list[Column]) -> Experiment | None:
+    """The shipped experiment that reproduces the condition of this name, with the most of these methods."""
+    candidates = [experiment for experiment in _reproductions() if condition in experiment.conditions]
+    return max(candidates, key=lambda e: sum(column.family in e.methods for column in columns), default=None)
 
 
 def _flat(value: Any, key: str = "") -> dict[str, Any]:
@@ -27,11 +31,13 @@ def _flat(value: Any, key: str = "") -> dict[str, Any]:
     return {name: x for part in inner for name, x in part.items()}
 
 
-def _decisive(experiment: Experiment, condition: str, methods: list[str]) -> dict[str, Any]:
+def _decisive(experiment: Experiment, condition: str, methods: list[str], trains: bool) -> dict[str, Any]:
     """The settings that move a score."""
-    keys = {"train", "backbone", "subset", "protocol", "callbacks", "tune", "objective_defaults"}
+    keys = {"subset", "protocol", *(("train", "backbone", "callbacks", "tune", "objective_defaults") if trains else ())}
     settings = experiment.model_dump(mode="json", include=keys)
-    own = experiment.conditions[condition].model_dump(mode="json", exclude_none=True)
+    own = experiment.conditions[condition].model_dump(
+        mode="json", exclude_none=True, include=None if trains else {"camera", "subset"}
+    )
     listed = {name: experiment.methods[name].model_dump(mode="json") for name in methods}
     return _flat(settings | own | {"methods": listed})
 
@@ -40,12 +46,11 @@ def _shown(value: Any) -> str:
     return "unset" if value in (None, []) else str(value)
 
 
-def _changed_settings(setting: Setting, columns: list[Column]) -> Iterator[str]:
-    experiment, condition = setting.experiment, setting.name.split("[")[0]
-    if not (reference := _reference(experiment.paper, condition)):
-        return
-    methods = [name for name in dict.fromkeys(column.family for column in columns) if name in reference.methods]
-    ours, theirs = _decisive(experiment, setting.name, methods), _decisive(reference, condition, methods)
+def _changed_settings(setting: Setting, columns: list[Column], reference: Experiment) -> Iterator[str]:
+    trained = dict.fromkeys(column.family for column in columns if column.objective)
+    methods, trains = [name for name in trained if name in reference.methods], bool(trained)
+    ours = _decisive(setting.experiment, setting.name, methods, trains)
+    theirs = _decisive(reference, setting.name.split("[")[0], methods, trains)
     swept = dict.fromkeys(key for column in columns for c in column.candidates or [column] for key in c.values)
     yield from (f"{key} is swept" for key in swept)
     for key in ours | theirs:
@@ -68,6 +73,8 @@ def _incomplete_data(setting: Setting, columns: list[Column]) -> Iterator[str]:
 
 def departures(setting: Setting, columns: list[Column]) -> list[str]:
     """Those of this run's data and settings. The condition's `assumptions`, which no run avoids, are listed apart."""
-    if not (setting.experiment.paper or setting.condition.published):
-        return []
-    return list(dict.fromkeys([*_incomplete_data(setting, columns), *_changed_settings(setting, columns)]))
+    if reference := _reference(setting.name.split("[")[0], columns):
+        found = [*_incomplete_data(setting, columns), *_changed_settings(setting, columns, reference)]
+        return list(dict.fromkeys(found))
+    # An experiment of the user's own has no protocol, but part of a download must not pass as the whole.
+    return [] if is_from_sample(setting.camera) else setting.camera.reader.departures()

@@ -97,9 +97,10 @@ def _entry(cell: Cell, previewed: list[Split], validated: bool, shown: bool = Tr
 def _row(setting: Setting, columns: list[Column]) -> Row:
     seeds, trains = list(dict.fromkeys(setting.experiment.seeds)), any(column.objective for column in columns)
     kept = [column for column in columns if column.family not in setting.condition.skip]
+    pictured = seeds[0] if setting.experiment.figures else None
     cells = [plan_cell(setting, column, seed) for seed in seeds for column in kept]
     return Row(
-        setting, [_entry(cell, _previewed(cell, trains) if cell.seed == seeds[0] else [], trains) for cell in cells]
+        setting, [_entry(cell, _previewed(cell, trains) if cell.seed == pictured else [], trains) for cell in cells]
     )
 
 

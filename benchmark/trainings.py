@@ -91,7 +91,7 @@ def _pretraining(setting: Setting, column: Column, recipe: Recipe, seed: int) ->
 def _learning_rate(setting: Setting, column: Column) -> float:
     """A swept rate comes first, then the method's own, then the user's `train.lr`, then the condition's tuned one."""
     train, method = setting.experiment.train, column.method
-    if "train.lr" in column.shared and "lr" not in column.own:
+    if "train.lr" in column.shared:
         return train.lr
     if method.lr or method.teacher:
         return method.lr or train.pretrain_lr

@@ -57,19 +57,21 @@ def _find_clips(root: Path) -> list[Clip]:
 
 def _named_split(clip: Clip) -> Split | None:
     names: dict[str, Split] = {"train": "train", "val": "val", "validation": "val", "test": "test"}
-    return next((names[part] for part in clip.name.lower().split("/")[:-1] if part in names), None)
+    return next((names[part] for part in clip.name.lower().split("/") if part in names), None)
 
 
 def split_clips(root: Path) -> Splits:
-    """By the folders `train`, `val` and `test`, if there is a `test`. Otherwise every third clip tests.
+    """By the folders `train`, `val` and `test`, if there is one of the last two. Otherwise every third tests.
 
     Clips too short to train on always test. Those named `lossy...` have no trustworthy truth, and only train.
     """
     clips = _find_clips(root)
     splits: Splits = {"train": [], "val": [], "test": []}
-    if any(_named_split(clip) == "test" for clip in clips):
+    if any(_named_split(clip) in ("val", "test") for clip in clips):
         for clip in clips:
             splits[_named_split(clip) or "train"].append(clip)
+        if not splits["test"]:  # as in REDS
+            splits["val"], splits["test"] = [], splits["val"]
     else:
         sound = [clip for clip in clips if not re.search(r"(^|/)lossy", clip.name, re.IGNORECASE)]
         long = [clip for clip in sound if len(clip.frames.files) >= _FEWEST_TO_TRAIN]

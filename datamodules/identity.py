@@ -34,8 +34,8 @@ def decoder_identity(decoder: Any, code: bool = True) -> Any:
     if isroutine(decoder):
         return [decoder.__qualname__, code and source_hash(decoder)]
     if dataclasses.is_dataclass(decoder):
-        settings = {field.name: getattr(decoder, field.name) for field in dataclasses.fields(decoder) if field.repr}
-        described = {name: decoder_identity(x, code) if callable(x) else repr(x) for name, x in settings.items()}
+        settings = {field.name: getattr(decoder, field.name) for field in dataclasses.fields(decoder)}
+        described = {name: decoder_identity(x, code) if callable(x) else describe(x) for name, x in settings.items()}
     else:
         described = describe(vars(decoder))
     return [type(decoder).__qualname__, code and source_hash(type(decoder)), described]

@@ -99,6 +99,7 @@ class SIDDStatic(Footage):
         super().__init__(root)
         self.camera, self.iso, self.test_scenes = camera, iso, test_scenes
         self.ground_truth = ground_truth
+        self._files: dict[str, dict[str, dict[int, Path]]] = {}
 
     def discover(self) -> Splits:
         found = [
@@ -109,6 +110,7 @@ class SIDDStatic(Footage):
         instances: dict[str, dict[str, dict[int, Path]]] = defaultdict(lambda: defaultdict(dict))
         for name, kind, frame, path in found:
             add_frame(instances[name][kind], frame, path)
+        self._files = instances
         splits: Splits = {"train": [], "val": [], "test": []}
         for name, kinds in sorted(instances.items()):
             splits[self._split(_scene(name))].append(self._clip(name, kinds))
@@ -162,12 +164,20 @@ class SIDDStatic(Footage):
             return "test"
         return "val" if scene == _VALIDATION_SCENE else "train"
 
-    def _truth(self, kinds: dict[str, dict[int, Path]]) -> tuple[Path, ...]:
-        truths = kinds["gt"]
+    def _truth(self, kinds: dict[str, dict[int, Path]], frames: int | None = None) -> tuple[Path, ...]:
+        """For the first `frames`."""
+        truths, kept = kinds["gt"], sorted(kinds["noisy"])[:frames]
         if self.ground_truth == "per_frame":
-            return in_sequence(truths, kinds["noisy"])
-        middle = (min(kinds["noisy"]) + max(kinds["noisy"])) // 2
+            return in_sequence(truths, kinds["noisy"])[:frames]
+        middle = (kept[0] + kept[-1]) // 2
         return (truths[min(sorted(truths), key=lambda frame: abs(frame - middle))],)
+
+    def subset(self, split: Split, clips: int | None, frames: int | None) -> list[Clip]:
+        """The ground truth is that of the middle of the frames that are kept, as the camera drifts."""
+        return [
+            replace(clip, clean=clip.clean and replace(clip.clean, files=self._truth(self._files[clip.name], frames)))
+            for clip in super().subset(split, clips, frames)
+        ]
 
     def _clip(self, name: str, kinds: dict[str, dict[int, Path]]) -> Clip:
         truth, metadata = (kinds[kind][min(kinds[kind])] if kinds[kind] else None for kind in ("gt", "metadata"))

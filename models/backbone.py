@@ -53,7 +53,7 @@ class Backbone(RemembersArguments, nn.Module):
     """Mixed precision changes its PSNR by under 0.02 dB, so `denoise` uses that unless told otherwise."""
     clip_to_clip: bool = False
     cfa: str | None = None
-    """The pattern of the frames at hand. It is set for a backbone whose constructor does not take it."""
+    """The pattern of the frames at hand. It is set, unless the constructor was given one."""
     circumstances = Circumstances()
 
     def autocast(self) -> AbstractContextManager[Any]:

@@ -7,7 +7,7 @@ from typing import IO, Any, TypeVar
 
 from torch import Tensor, nn
 
-from rawvid.arguments import NOT_SAVED, arguments_of
+from rawvid.arguments import NOT_SAVED, arguments_of, as_plain
 from rawvid.batch import Batch
 from rawvid.errors import RawvidError, reading
 from rawvid.losses.objective import Network, Objective
@@ -109,7 +109,11 @@ class Checkpoint:
                     f"{self.path}: could not hold the argument '{name}' of {plugin.name}. Build that yourself and "
                     "give it to Denoiser.load_from_checkpoint as net= or objective=, or use plain arguments."
                 )
-        return plugin.build(**{name: value for name, value in supplied.items() if name not in plugin.given})
+        built = plugin.build(**{name: value for name, value in supplied.items() if name not in plugin.given})
+        for name, value in self.settings.get("attributes", {}).get(key, {}).items():
+            if not name.startswith("_") and as_plain(getattr(built, name, None)) is not NOT_SAVED:
+                setattr(built, name, value)
+        return built
 
     def backbone(self, net: Backbone | None = None, strict: bool = True) -> Backbone:
         """`net`, or else one built from the stored arguments, with the stored weights."""

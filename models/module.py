@@ -1,6 +1,7 @@
 """The one LightningModule: a backbone, an objective and an optimiser."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
+from rawvid.arguments import changed_attributes
 from rawvid.batch import Batch, Needs
 from rawvid.clip import NoisyClip
 from rawvid.errors import RawvidError, suggest
@@ -18,10 +20,11 @@ from rawvid.models import checkpoints
 from rawvid.models.backbone import Backbone
 from rawvid.models.inference import denoise_clip
 from rawvid.models.optimisation import OptimizerName, build_optimizer, build_schedule
+from rawvid.models.padding import padded_frames
 from rawvid.models.predictor import Predictor
 from rawvid.models.scoring import score_clip, score_frame
 from rawvid.models.tensor_batches import as_batch
-from rawvid.sensor.bayer import PATTERNS
+from rawvid.sensor.bayer import PATTERNS, phase
 from rawvid.sensor.metrics import PSNR, SSIM, psnr
 from rawvid.sensor.noise import PoissonGaussian
 from rawvid.sensor.noise_curve import NoiseCurve
@@ -52,7 +55,8 @@ class Denoiser(Predictor, LightningModule):
         self.optimizer_name, self.lr = optimizer, lr
         self.noise = PoissonGaussian(*map(float, noise)) if noise else None
         self._steps = 1
-        self._tested: list[dict[str, float]] = []
+        self._tensors_cfa = self.cfa
+        self._tested: dict[int, list[dict[str, float]]] = defaultdict(list)
         self.save_hyperparameters(self._hyper_parameters())
 
     def _hyper_parameters(self) -> dict[str, Any]:
@@ -60,7 +64,9 @@ class Denoiser(Predictor, LightningModule):
         return checkpoints.describe(self) | {"optimizer": self.optimizer_name, "lr": float(self.lr), "noise": noise}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint |= {"format_version": checkpoints.FORMAT_VERSION, "hyper_parameters": self._hyper_parameters()}
+        attributes = {"backbone": changed_attributes(self.net), "objective": changed_attributes(self.objective)}
+        settings = self._hyper_parameters() | {"attributes": attributes}
+        checkpoint |= {"format_version": checkpoints.FORMAT_VERSION, "hyper_parameters": settings}
         if origin := getattr(getattr(self._trainer, "datamodule", None), "origin", None):
             checkpoint["origin"] = origin
 
@@ -93,6 +99,7 @@ class Denoiser(Predictor, LightningModule):
         known = {name: stored.settings[name] for name in ("optimizer", "lr", "cfa", "noise", "channels")}
         net = stored.backbone(net, strict is not False)
         model = cls(net, objective or stored.objective(), **known | changes)
+        model.cfa = known["cfa"] or model.cfa  # a `cfa` among the changes is the tensors', which are shifted to this
         stored.restore_objective(model.objective, strict is not False)
         return model.to(map_location) if isinstance(map_location, str | torch.device) else model
 
@@ -108,7 +115,7 @@ class Denoiser(Predictor, LightningModule):
             return data
         needs = replace(needs, noise_model=needs.noise_model or self.net.takes_noise)
         turn = self.global_step * self.trainer.world_size + self.global_rank
-        return as_batch(data, needs, self.net.window, self.cfa, self.noise, turn)
+        return as_batch(data, needs, self.net.window, self._tensors_cfa or self.cfa, self.noise, turn)
 
     def training_step(self, batch: Any, batch_idx: int) -> dict[str, Any]:
         batch = replace(self._as_batch(batch, self.needs), progress=self.global_step / self._steps)
@@ -127,8 +134,10 @@ class Denoiser(Predictor, LightningModule):
         self.after_step(progress)
 
     def _denoised(self, batch: Batch) -> Tensor:
-        with self.given_batch(batch):
-            return self(batch.noisy)
+        cfa = self.pattern_for(batch.cfa)
+        top, left = phase(batch.cfa, cfa) if batch.cfa and cfa else (0, 0)
+        with self.given_batch(replace(batch, cfa=cfa)):
+            return self(padded_frames(batch.noisy, (left, 0, top, 0), self.net.blind))[..., top:, left:]
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
         batch = self._as_batch(batch, Needs(clean=True))
@@ -140,18 +149,21 @@ class Denoiser(Predictor, LightningModule):
         """A datamodule's whole clips are scored as `rawvid evaluate` scores them; of tensors, the middle frames."""
         metrics = {"psnr": PSNR(), "ssim": SSIM()}
         if isinstance(batch, NoisyClip):
-            self._tested.append(score_clip(denoise_clip(self, batch), batch, metrics, self.device))
+            self._tested[dataloader_idx].append(score_clip(denoise_clip(self, batch), batch, metrics, self.device))
         else:
             batch = self._as_batch(batch, Needs(clean=True))
             pairs = zip(self._denoised(batch).clamp(0, 1).split(1), batch.clean.split(1), strict=True)
-            self._tested += [score_frame(output, truth, batch.cfa, metrics) for output, truth in pairs]
+            self._tested[dataloader_idx] += [score_frame(output, truth, batch.cfa, metrics) for output, truth in pairs]
 
     def on_test_epoch_end(self) -> None:
-        # Sums, as processes can have scored different numbers of clips.
-        sums = [sum(scores[name] for scores in self._tested) for name in ("psnr", "ssim")]
-        totals = self.trainer.strategy.reduce(torch.tensor([*sums, len(self._tested)], device=self.device), None, "sum")
-        self.log_dict({"test/psnr": totals[0] / totals[2], "test/ssim": totals[1] / totals[2]}, sync_dist=True)
-        self._tested = []
+        for loader, tested in self._tested.items():
+            # Sums, as processes can have scored different numbers of clips.
+            sums = [sum(scores[name] for scores in tested) for name in ("psnr", "ssim")]
+            totals = self.trainer.strategy.reduce(torch.tensor([*sums, len(tested)], device=self.device), None, "sum")
+            which = f"/dataloader_idx_{loader}" * (len(self._tested) > 1)
+            means = {f"test/psnr{which}": totals[0] / totals[2], f"test/ssim{which}": totals[1] / totals[2]}
+            self.log_dict(means, sync_dist=True, add_dataloader_idx=False)
+        self._tested.clear()
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
         """A datamodule's whole clip (T, C, H, W), or the middle frames (B, C, H, W) of tensors. Both normalised."""

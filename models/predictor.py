@@ -43,7 +43,7 @@ class Predictor(nn.Module):
         self.cfa, self.channels = cfa or arguments.get("cfa"), channels or arguments.get("channels")
         self.register_buffer("_place", torch.empty(0), persistent=False)
         # An objective's copies of the network, such as a teacher, run under the same circumstances.
-        self._backbones = [(x, "cfa" in arguments_of(x)) for x in self.modules() if isinstance(x, Backbone)]
+        self._backbones = [(x, bool(arguments_of(x).get("cfa"))) for x in self.modules() if isinstance(x, Backbone)]
 
     @property
     def runs_on(self) -> torch.device:

@@ -71,7 +71,7 @@ def smoke(sample, cache):
     """Runs an experiment into ./out, on a cache that tests share."""
 
     def run(experiment, objectives=(), **overrides):
-        defaults = {"data": sample, "cache": cache, "out": "out", "launch.precision": "32"}
+        defaults = {"data": sample, "cache": cache, "out": "out", "launch.precision": "32", "figures": False}
         return rawvid.run(experiment, "smoke", objectives, **defaults | overrides)
 
     return run

@@ -5,11 +5,14 @@ import os
 import signal
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 import torchmetrics
 from footage import CAMERA, read, record, save
 from helpers import finish, trained
@@ -17,6 +20,8 @@ from lightning.pytorch.loggers import CSVLogger
 
 import rawvid
 from rawvid import Objective, RawvidError
+from rawvid.files import digest
+from rawvid.live_hash import describe
 from rawvid.models.udvd import UDVD
 from rawvid.plugins import Plugin
 
@@ -65,6 +70,30 @@ def test_a_notebooks_class_counts_by_its_code_its_globals_and_an_instances_state
     assert len({str(identity(other)) for other in others}) == len(others)
 
 
+def test_values_that_differ_are_described_differently_and_equal_ones_alike():
+    def values():
+        dark = np.zeros((64, 64))
+        dark[30, 30] = 1
+        losses = [partial(F.smooth_l1_loss, beta=1), partial(F.smooth_l1_loss, beta=2), partial(F.mse_loss), F.l1_loss]
+        settings = [SimpleNamespace(w=1), SimpleNamespace(w=2), range(3), range(4), torch.half, torch.bfloat16]
+        return [*losses, *settings, signal.SIGINT, signal.SIGTERM, dark, 0 * dark, lambda x: x + 1, lambda x: x + 2]
+
+    first, second = ([digest(describe(value)) for value in values()] for _ in range(2))
+    assert first == second
+    assert len(set(first)) == len(first)
+
+
+def test_editing_and_reloading_a_helper_changes_a_notebooks_class(monkeypatch):
+    def identity(body):
+        Path("my_penalty.py").write_text(f"def penalty(x):\n    return {body}\n")
+        sys.modules.pop("my_penalty", None)
+        exec("from my_penalty import penalty as distance", (kind := notebook_class()).forward.__globals__)
+        return Plugin(kind, Objective, "objectives").identity
+
+    monkeypatch.syspath_prepend(Path.cwd())
+    assert identity("x.mean()") == identity("x.mean()") != identity("x.abs().mean()")
+
+
 def test_a_run_takes_classes_and_instances_and_leaves_them_and_the_process_as_they_were(smoke, cache):
     def state():
         levels = [logging.getLogger(name).level for name in ("", "lightning", "lightning.pytorch", "tifffile")]
@@ -96,7 +125,7 @@ def test_a_class_in_the_calling_script_is_checked_and_trained_in_two_processes(s
     script = CELL.format(power=2, offset=1) + (
         "print('started')\n"
         "rawvid.check_objective(Mine, {'class': 'udvd', 'width': 0.06})\n"
-        f"rawvid.run('exp2', 'smoke', [Mine], only='noisy', data={str(sample)!r}, launch={{'devices': 2}}, **{SMALL})\n"
+        f"rawvid.run('exp2', 'smoke', [Mine], only='noisy', figures=False, data={str(sample)!r}, launch={{'devices': 2}}, **{SMALL})\n"
     )
     Path("script.py").write_text(script)
     output = finish([sys.executable, "script.py"], env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}).stdout

@@ -98,6 +98,8 @@ def unfold(experiment: Experiment, family: str) -> list[Column]:
         for column in columns:
             # A method with a backbone of its own stands outside a sweep of the experiment's.
             kept = {key: x for key, x in values.items() if not (column.method.backbone and key.startswith(_GRID_KEY))}
+            if "lr" in column.own:  # and one that sweeps its own rate, outside a sweep of that
+                kept.pop("train.lr", None)
             swept = replace(column, experiment=variant, shared=kept)
             if _GRID_KEY not in kept or swept.can_be_blind or not swept.needs_blind_spot:
                 shared[swept.name] = swept

@@ -173,6 +173,8 @@ def resolve(
         settings = _overridden(settings, key, value)
     if isinstance(settings.get("methods"), dict):
         settings["methods"] = {key: method for key, method in settings["methods"].items() if method is not None}
+    if isinstance(settings.get("backbone"), str):  # naming the profile's own backbone must not drop its settings
+        settings["backbone"] = merge((by_profile.get(profile) or {}).get("backbone"), {"class": settings["backbone"]})
     experiment = _unfolded(with_rows_unfolded(settings), name)
     if experiment.only:
         experiment.only += added

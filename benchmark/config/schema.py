@@ -218,6 +218,7 @@ class Experiment(Section):
     objective_defaults: Annotated[dict[str, dict[str, Any]], AsText] = {}
     only: Annotated[list[str], Listed] = []
     baseline: str = "supervised"
+    figures: bool = True
     cost_plot: bool = False
     tune: bool = False
     backbone: Component = {"class": "udvd"}

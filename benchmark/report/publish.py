@@ -28,8 +28,8 @@ from rawvid.stage import complete
 
 def publish(plan: Plan) -> Results:
     results, out = collect(plan), plan.experiment.out
-    drawings: list[Drawings] = [Figures(row, results["notice"]) for row in plan.rows]
-    if plan.experiment.cost_plot:
+    drawings: list[Drawings] = [Figures(row, results["notice"]) for row in plan.rows if plan.experiment.figures]
+    if plan.experiment.cost_plot and plan.experiment.figures:
         drawings.insert(0, CostPlot(plan.experiment.cache, results))
     complete(drawings)
     figures = {

@@ -13,7 +13,6 @@ import numpy as np
 
 from rawvid import runtime
 from rawvid.benchmark.cells import Cell
-from rawvid.benchmark.config.sweeps import suffix
 from rawvid.benchmark.datasets import is_from_sample
 from rawvid.benchmark.departures import departures
 from rawvid.benchmark.plan import Entry, Plan, Row
@@ -102,7 +101,11 @@ def _condition(row: Row, plan: Plan) -> dict[str, Any]:
 
 def _comparisons(rows: list[dict[str, Any]], plan: Plan, conditions: dict[str, Any]) -> list[dict[str, Any]]:
     """Each method against the baseline with the same backbone, and the same values of any other sweep over all."""
-    baselines = {column.name: plan.experiment.baseline + suffix(column.shared) for column in plan.columns}
+    candidates = [column for column in plan.columns if column.family == plan.experiment.baseline]
+    baselines = {
+        column.name: next((other.name for other in candidates if column.shared.items() <= other.shared.items()), "")
+        for column in plan.columns
+    }
     psnr: dict[tuple[str, str], list[list[float]]] = defaultdict(list)
     for row in rows:
         if row["psnr"] is not None and not row["floor"]:

@@ -12,15 +12,18 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from rawvid import runtime
+from rawvid.arguments import arguments_of
 from rawvid.benchmark.stages.held_out import TARGETS, HeldOutScore
 from rawvid.benchmark.stages.predict import Prediction
 from rawvid.datamodules.pipeline.prepare import StoreStage
 from rawvid.datamodules.pipeline.store import FrameStore
-from rawvid.files import read_json, write_json
+from rawvid.files import digest, read_json, write_json
+from rawvid.live_hash import describe
 from rawvid.models.inference import flops_per_pixel
 from rawvid.models.predictor import Predictor
 from rawvid.models.scoring import score_clip
 from rawvid.plugins import Plugin
+from rawvid.source_hash import source_hash
 from rawvid.stage import Cost, Stage
 
 
@@ -32,6 +35,20 @@ def built_metrics(metrics: Mapping[str, Plugin[Metric]]) -> dict[str, Metric]:
         )
         for name, plugin in metrics.items()
     }
+
+
+_FLOPS: dict[str, float] = {}
+
+
+def _flops_per_pixel(model: Predictor, channels: int) -> float:
+    """Counting is slow, and most columns and all seeds share an architecture."""
+    parts = [model.net] if model.predicts_plainly else [model.net, model.objective]
+    key = digest(
+        [channels, model.cfa, [(source_hash(type(x)), type(x).__name__, describe(arguments_of(x))) for x in parts]]
+    )
+    if key not in _FLOPS:
+        _FLOPS[key] = flops_per_pixel(model, channels)
+    return _FLOPS[key]
 
 
 class _SequenceScores(Stage):
@@ -56,7 +73,7 @@ class Score(_SequenceScores):
         frames: int | None = None,
     ) -> None:
         inputs, added = prediction.inputs, {name: metric.identity for name, metric in metrics.items()}
-        settings = [prediction.identity, prediction.protocol.scoring_identity, added, frames]
+        settings = [prediction.identity, prediction.protocol.scoring_identity, source_hash(score_clip), added, frames]
         super().__init__(
             inputs.cache, f"{prediction.title}: score", settings, [*prediction.parents, clean], inputs.parts
         )
@@ -86,9 +103,9 @@ class Score(_SequenceScores):
         length, channels, height, width = clip.shape
         scores = {"name": clip.name, "frames": length} | {key: x for key, x in means.items() if math.isfinite(x)}
         work: dict[str, Any] = {"seconds": seconds, "pixels": length * height * width, "hardware": runtime.hardware()}
-        if part == 0:
+        if part == 0 and not self.frames:
             used = model.net if model.predicts_plainly else model
-            work["flops_per_pixel"] = flops_per_pixel(model, channels)
+            work["flops_per_pixel"] = _flops_per_pixel(model, channels)
             work["parameters"] = sum(parameter.numel() for parameter in used.parameters())
         write_json(self.folder / f"{part}.json", {"scores": scores, "work": work})
 

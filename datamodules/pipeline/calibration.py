@@ -20,6 +20,7 @@ from rawvid.sensor import noise_fit
 from rawvid.sensor.bayer import pack, planes
 from rawvid.sensor.noise import NoiseModel
 from rawvid.sensor.noise_curve import NoiseCurve
+from rawvid.source_hash import source_hash
 from rawvid.stage import Cost, Stage
 
 _HISTOGRAM_BINS = 81
@@ -90,7 +91,7 @@ class PonomarenkoFit(NoiseFit):
         self.noisy, self.temporal = noisy, temporal and min(noisy.lengths) > 1
         settings = [self.FRAMES_PER_CLIP, "differences"] if self.temporal else self.FRAMES_PER_CLIP
         label = f"{name}: {'temporal' if self.temporal else 'Ponomarenko'} noise fit"
-        super().__init__(noisy.cache, label, settings, [noisy])
+        super().__init__(noisy.cache, label, [settings, source_hash(type(self))], [noisy])
 
     def _images(self, store: FrameStore) -> Iterator[tuple[Tensor, ...]]:
         """Single planes (N, H, W), with the next frames' if temporal. Small frames are pooled to fill several bins."""

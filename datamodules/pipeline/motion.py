@@ -11,6 +11,7 @@ from rawvid.datamodules.pipeline.prepare import StoreStage, threads
 from rawvid.datamodules.pipeline.store import write_clip
 from rawvid.sensor.description import Sensor
 from rawvid.sensor.flow import FlowMethod, estimate_motion
+from rawvid.source_hash import source_hash
 from rawvid.stage import Cost
 
 _ALWAYS_AFFORDABLE = 2**28
@@ -34,7 +35,7 @@ class Motion(StoreStage):
         self, noisy: StoreStage, name: str, offset: int, span: tuple[int, int], method: FlowMethod, stride: int = 1
     ) -> None:
         centres, self.stride = [length - sum(span) for length in noisy.lengths], stride
-        settings = [offset, span, method, self.stride]
+        settings = [offset, span, method, self.stride, source_hash(estimate_motion)]
         super().__init__(noisy.cache, f"{name}: {method} flow", settings, [noisy], noisy.parts)
         self.noisy, self.offset, self.span, self.method = noisy, offset, span, method
         self.lengths: Sequence[int] = [-(-count // self.stride) for count in centres]

@@ -4,6 +4,7 @@ import inspect
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 from torch import Tensor
 
 NOT_SAVED = "<not saved>"
@@ -47,3 +48,18 @@ def as_plain(value: Any) -> Any:
     if getattr(value, "shape", None) == ():  # a NumPy scalar
         return value.item()
     return NOT_SAVED
+
+
+def changed_attributes(instance: Any) -> dict[str, Any]:
+    """The plain public attributes that were set after construction."""
+    positional, named = instance._constructed_with
+    if "_attributes_at_first" not in vars(instance):
+        with torch.random.fork_rng([]):
+            vars(instance)["_attributes_at_first"] = _plain_attributes(type(instance)(*positional, **named))
+    first = instance._attributes_at_first
+    return {name: x for name, x in _plain_attributes(instance).items() if repr(x) != repr(first.get(name, NOT_SAVED))}
+
+
+def _plain_attributes(instance: Any) -> dict[str, Any]:
+    plain = {name: as_plain(x) for name, x in vars(instance).items() if not name.startswith("_")}
+    return {name: x for name, x in plain.items() if x is not NOT_SAVED and name not in ("training", "cfa")}

@@ -205,7 +205,8 @@ class Plugin(Generic[T]):
         """What decides behaviour: not how the class was named, nor arguments left at their defaults."""
         given = {name: describe(value) for name, value in self.arguments.items()}
         if self.instance is not None:
-            return [self.type.__qualname__, self.source, given, digest(describe(vars(self.instance)))]
+            state = {name: x for name, x in vars(self.instance).items() if name != "_attributes_at_first"}
+            return [self.type.__qualname__, self.source, given, digest(describe(state))]
         defaults = {name: describe(parameter.default) for name, parameter in self.parameters.items()}
         return [self.type.__qualname__, self.source, {name: x for name, x in given.items() if x != defaults.get(name)}]
 
@@ -219,7 +220,7 @@ class Plugin(Generic[T]):
 def _copied(instance: Any, changes: dict[str, Any]) -> Any:
     """With its weights and attributes. It is constructed anew only if `changes` alter its arguments."""
     own = arguments_of(instance)
-    if describe(own | changes) == describe(own):
+    if all(name in own and describe(value) == describe(own[name]) for name, value in changes.items()):
         return copy.deepcopy(instance)
     unchanged, rebuilt = (type(instance)(**copy.deepcopy(arguments)) for arguments in (own, own | changes))
     for name, value in vars(instance).items():

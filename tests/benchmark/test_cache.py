@@ -108,7 +108,7 @@ def test_editing_a_plugin_or_its_helper_denoises_again():
 
 def test_a_moved_or_damaged_cache_gives_the_same_results_and_an_earlier_run_is_kept():
     def run(cache, **more):
-        return rawvid.run("exp2", "smoke", out="out", cache=cache, **SMALL | more)
+        return rawvid.run("exp2", "smoke", out="out", cache=cache, figures=False, **SMALL | more)
 
     first = run("cache")
     written = {path: path.read_bytes() for path in Path("out").rglob("*.*")}
@@ -118,7 +118,7 @@ def test_a_moved_or_damaged_cache_gives_the_same_results_and_an_earlier_run_is_k
     assert run("copy")["rows"] == first["rows"]
     assert (trained("copy"), Path("out/earlier").exists()) == (before, False)
 
-    victims = ("score-*/0.json", "frames-*/0.h5", "noise-*/done.json", "figures-*/*.png", "sample-*/**/*T_RAW_005.MAT")
+    victims = ("score-*/0.json", "frames-*/0.h5", "noise-*/done.json", "sample-*/**/*T_RAW_005.MAT")
     for path in (path for pattern in victims for path in Path("copy").glob(pattern)):
         path.write_bytes(path.read_bytes()[:50])
     pretraining, tuning = sorted(
@@ -189,3 +189,11 @@ def test_part_of_a_download_never_passes_as_the_protocol(smoke, copy_of):
         assert [phrase for phrase in [*expected, "which SIDD instances train"] if phrase not in text] == []
     assert "Exp II (measured, off protocol)" in Path("out/table.md").read_text()
     assert "not by the paper's protocol" in results["notice"]
+    scored = rawvid.evaluate(
+        "out/checkpoints/exp2-gold-seed0.ckpt", "exp2", data=data, figures=False, subset={"frames": 5}
+    )
+    assert {"SIDD lacks instances 0035", "subset.frames is 5, not unset"} <= {
+        *scored["conditions"]["exp2"]["departures"]
+    }
+    renamed = smoke("exp2", data=data, paper="Dewil 2022", **SMALL)
+    assert renamed["conditions"]["exp2"]["departures"] == results["conditions"]["exp2"]["departures"]

@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -24,7 +25,7 @@ def test_each_experiment_runs(smoke, sample, name):
         "table2": {"rows": "iso12800"},
         "frontier": {"rows": "exp1"},
     }
-    results = smoke(name, **changes.get(name, {}))
+    results = smoke(name, **changes.get(name, {}), **{"subset.clips": 1}, figures=name in ("table2", "cvf"))
     assert results == read_results("out")
     assert (results["format_version"], results["experiment"], results["sample_data"]) == (1, name, True)
     assert any(row["steps"] and np.isfinite(row["psnr"]) for row in results["rows"])
@@ -33,11 +34,12 @@ def test_each_experiment_runs(smoke, sample, name):
 
 
 def test_table1_after_its_parts_trains_nothing(smoke, cache):
+    smoke = partial(smoke, **{"subset.clips": 1})
     first, second = smoke("exp1"), smoke("exp2")
     assert [row["method"] for row in second["rows"]] == [*RAW_METHODS, "blind_spot", "cvf_sid"]
     assert "noise_ablation" not in first["methods"]
     before = trained(cache)
-    assert scores(smoke("table1")) == scores(first) | scores(second)
+    assert scores(smoke("table1", figures=True)) == scores(first) | scores(second)
     assert trained(cache) == before
     table = Path("out/table.md").read_text()
     assert all(text in table for text in ("Exp II (published) |  |  | 50.03 / 0.9913", "| N/A |", "CVF-SID †"))

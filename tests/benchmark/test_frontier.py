@@ -117,7 +117,7 @@ def test_the_frontier_plots_a_cheaper_student_that_needs_no_ground_truth(smoke, 
     for path in data.glob("SIDD/*_00[1-6]_GP*/*GT_RAW/*.MAT"):
         with h5py.File(path, "r+") as file:
             file["x"][...] = np.nan
-    rows = {row["method"]: row for row in smoke("frontier", **only, roots={"sidd_static": data})["rows"]}
+    rows = {row["method"]: row for row in smoke("frontier", **only, figures=True, roots={"sidd_static": data})["rows"]}
     assert rows["recorruption"]["flops_per_frame"] > 4 * rows["student"]["flops_per_frame"]
     assert Path("out/figures/frontier.pdf").read_bytes().startswith(b"%PDF")
 

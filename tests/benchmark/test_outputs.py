@@ -21,7 +21,7 @@ def awkward(smoke, copy_of):
     for path in data.glob("*/camera.png"):
         path.rename(path.with_name(f"{NAMES[0]}.png"))
     methods = {name: {"objective": "cvf_sid"} for name in NAMES}
-    return smoke("cvf-images", data=data, methods=methods, title=NAMES[0])
+    return smoke("cvf-images", data=data, methods=methods, title=NAMES[0], figures=True)
 
 
 def test_users_text_stays_text(awkward):

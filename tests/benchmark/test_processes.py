@@ -23,7 +23,7 @@ LONGER = ["--only", "noisy,mf2f,gold", "train.pretrain_steps=20", "train.steps=2
 
 def arguments(sample, name, words):
     """Experiment I's three test sequences of five frames do not divide between two processes."""
-    common = ["--profile", "smoke", "--precision", "32", "backbone.width=0.1", "--data", str(sample)]
+    common = ["--profile", "smoke", "--precision", "32", "backbone.width=0.1", "figures=false", "--data", str(sample)]
     return ["run", "exp1", *common, "--cache", f"{name}-cache", "--out", str(name), *words]
 
 
@@ -107,7 +107,7 @@ def test_side_by_side_workers_and_a_second_run_share_one_cache(sample, undisturb
 
 
 def test_ten_kills_end_in_the_undisturbed_result(sample, undisturbed):
-    command, chance = [*RAWVID, *arguments(sample, "out", LONGER)], random.Random(0)
+    command, chance = [*RAWVID, *arguments(sample, "out", [*LONGER, "figures=true"])], random.Random(0)
     cache, seen = Path("out-cache"), set()
     moments = ["frames-*/*.h5", "frames-*/.*partial*", "train-*/.resume*", "train-*/resume.ckpt", "train-*/model.ckpt"]
     moments += [
@@ -217,7 +217,7 @@ def test_a_default_run_opens_no_connection_and_help_imports_no_library(sample):
         "assert 'wandb' not in sys.modules\n"
         "sys.exit(code)\n"
     )
-    finish([sys.executable, "-c", script, *arguments(sample, "out", ["--only", "gold"])], env=CPU_ONLY)
+    finish([sys.executable, "-c", script, *arguments(sample, "out", ["--only", "gold", "figures=true"])], env=CPU_ONLY)
 
 
 def test_slurm_jobs_come_in_an_order_that_can_run_and_only_the_last_publishes(sample):
@@ -225,7 +225,7 @@ def test_slurm_jobs_come_in_an_order_that_can_run_and_only_the_last_publishes(sa
     programs = {
         "sbatch": 'echo >> jobs; n=$(wc -l < jobs); cp "$1" $n.job; echo "Submitted job $n"',
         "srun": 'while [ "${1#-}" != "$1" ]; do case $1 in --output|--error) shift;; esac; shift; done; exec "$@"',
-        "squeue": 'for j in *.job; do [ -f $j ] && SLURM_JOB_ID=${j%.job} bash $j >> log 2>&1; rm -f $j; done',
+        "squeue": "for j in *.job; do [ -f $j ] && SLURM_JOB_ID=${j%.job} bash $j >> log 2>&1; rm -f $j; done",
     }
     Path("bin").mkdir()
     for name, text in programs.items():

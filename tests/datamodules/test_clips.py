@@ -46,6 +46,8 @@ def test_folders_can_set_the_split_and_too_few_clips_are_refused():
     for name in ("Train/a", "Train/b", "wrapper/TEST/c", "val/d"):
         write_clip(f"clips/{name}", 3)
     assert names("clips") == {"train": ["Train/a", "Train/b"], "val": ["val/d"], "test": ["wrapper/TEST/c"]}
+    write_clip("bare/train/a", 3), write_clip("bare/test", 3), write_clip("two/train/a", 3), write_clip("two/val/b", 3)
+    assert (names("bare")["test"], names("two")["test"]) == (["test"], ["val/b"])
     with pytest.raises(RawvidError, match=r"holds 1 clip\(s\)"):
         names("clips/val")
 
@@ -73,6 +75,7 @@ def test_clips_stand_in_for_every_raw_experiment_and_every_output_says_so(cache)
     write_clip("clips/a"), write_clip("clips/b", name="{:03}.jpg", size=(41, 47))
     Path("all.yaml").write_text("include: [table1, table2]\nrows: [exp1, exp2, iso3200]\n")
     settings = {"clips": "clips", "cache": cache, "only": "noisy,mf2f", "backbone.width": 0.06, "train.flow": "dis"}
+    settings["figures"] = False
     results = rawvid.run("all.yaml", "smoke", **settings)
     assert not results["sample_data"]
     assert {sequence["name"] for row in results["rows"] for sequence in row["sequences"]} == {"a"}

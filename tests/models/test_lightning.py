@@ -136,6 +136,29 @@ def test_a_trainer_and_evaluate_agree_on_every_pattern_and_both_shift_to_the_che
         assert changed == [colour == "B" for colour in cfa]
 
 
+def test_tensors_of_another_pattern_are_shifted_and_two_loaders_are_scored_apart():
+    class Told(ByColour):
+        lift = 0
+
+        def __init__(self, cfa=None):
+            super().__init__()
+
+        def forward(self, frames):
+            assert self.cfa == "BGGR"
+            return super().forward(frames) + self.lift
+
+    (noisy, clean), net, own = tensors(), Told(), trainer()
+    net.lift = 0.25  # set after construction, so no argument holds it
+    own.fit(Denoiser(net, Supervised(), lr=1e-9, cfa="BGGR"), DataLoader(TensorDataset(noisy, clean), 2))
+    own.save_checkpoint("model.ckpt")
+    model, expected = Denoiser.load_from_checkpoint("model.ckpt", plugins=[Told], cfa="RGGB"), noisy[:, 2] + 0.25
+    expected[..., 1::2, 1::2] -= noisy[:, 2, :, 1::2, 1::2] / 2
+    torch.testing.assert_close(torch.cat(own.predict(model, DataLoader(noisy, 2))), expected)
+    loaders = [DataLoader(TensorDataset(noisy, truth), 2) for truth in (clean, expected)]
+    together, alone = own.test(model, loaders)[0], [own.test(model, loader)[0]["test/psnr"] for loader in loaders]
+    assert [together[f"test/psnr/dataloader_idx_{n}"] for n in range(2)] == alone
+
+
 def test_a_trainers_checkpoint_knows_its_dataset_whatever_it_is_called(sample, storage):
     data = SIDDStatic(sample, test_scenes=[10]).serving(crop=16, batch=2, storage=storage)
     own, model = trainer(enable_checkpointing=True), Denoiser(UDVD(1, True, 0.06, residual=True), BlindSpot())

@@ -15,6 +15,8 @@ from rawvid.errors import RawvidError
 @contextmanager
 def as_file(array: Any) -> Iterator[Path]:
     """A scratch .npy file, so that an array is read by the same rules as any footage. Messages speak of the array."""
+    if isinstance(array, torch.Tensor) and array.dtype == torch.bfloat16:  # which NumPy lacks
+        array = array.float()
     values = array.detach().cpu().numpy() if isinstance(array, torch.Tensor) else np.asarray(array)
     if values.dtype.kind not in "uif":
         raise RawvidError(f"The array holds {values.dtype} values. Give integers or floats, or a path.")
@@ -29,4 +31,6 @@ def as_file(array: Any) -> Iterator[Path]:
 
 def like(array: Any, values: np.ndarray) -> Any:
     """`values` as a tensor on `array`'s device, if that is one."""
-    return torch.from_numpy(values).to(array.device) if isinstance(array, torch.Tensor) else values
+    if not isinstance(array, torch.Tensor):
+        return values
+    return torch.from_numpy(values).to(array.device, torch.bfloat16 if array.dtype == torch.bfloat16 else None)
