@@ -125,7 +125,8 @@ def test_a_class_in_the_calling_script_is_checked_and_trained_in_two_processes(s
     script = CELL.format(power=2, offset=1) + (
         "print('started')\n"
         "rawvid.check_objective(Mine, {'class': 'udvd', 'width': 0.06})\n"
-        f"rawvid.run('exp2', 'smoke', [Mine], only='noisy', figures=False, data={str(sample)!r}, launch={{'devices': 2}}, **{SMALL})\n"
+        f"rawvid.run('exp2', 'smoke', [Mine], only='noisy', figures=False, data={str(sample)!r}, "
+        f"launch={{'devices': 2}}, **{SMALL})\n"
     )
     Path("script.py").write_text(script)
     output = finish([sys.executable, "script.py"], env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}).stdout
