@@ -13,7 +13,8 @@ _MOST_POWER = 1.5
 """Taking away all of the noise has a power of one. The rest allows for chance, and for an estimate that is low."""
 _MOST_DETAIL = 60.0
 """Under detail of this power the noise cannot be seen, and the least slip of a network is larger than it."""
-_EVENT_SIDE, _EVENT_SIGNIFICANCE = 7, 3.8
+_EVENT_SIDE = 7
+_CLEAR_LOSS, _CLEAR_FLASH, _SOME_LOSS = 4.0, 4.0, 2.0
 _BLOCK = 8
 
 
@@ -47,23 +48,28 @@ def local_mean(plane: np.ndarray, block: int = _BLOCK) -> np.ndarray:
     return cv2.resize(cv2.GaussianBlur(coarse, (5, 5), 1, borderType=cv2.BORDER_REFLECT), (width, height))
 
 
-def significant_patches(deviation: np.ndarray, sides: tuple[int, ...], threshold: float) -> np.ndarray:
-    """(H, W), from 0 to 1: the squares of these sides whose mean is `threshold` times what noise would give them."""
-    plane, found = deviation.mean(0), np.zeros(deviation.shape[1:], np.uint8)
-    for side in sides:
-        means = np.abs(cv2.blur(plane, (side, side), borderType=cv2.BORDER_CONSTANT))
-        # Correlated noise averages out more slowly than white noise does.
-        spread = max(1 / side / len(deviation) ** 0.5, 1.48 * float(np.median(means[::4, ::4])))
-        centres = (means > threshold * spread).view(np.uint8)
-        found |= np.asarray(cv2.dilate(centres, np.ones((side + 2, side + 2), np.uint8)), np.uint8)
-    return cv2.blur(found.astype(np.float32), (3, 3))
+def significance(deviation: np.ndarray, side: int) -> np.ndarray:
+    """(H, W): the mean of each square of (C, H, W), over the spread that noise gives such means."""
+    means = cv2.blur(deviation.mean(0), (side, side), borderType=cv2.BORDER_CONSTANT)
+    # Correlated noise averages out more slowly than white noise does.
+    return means / max(1 / side / len(deviation) ** 0.5, 1.48 * float(np.median(np.abs(means[::4, ::4]))))
 
 
-def lost_light(noisy: np.ndarray, output: np.ndarray) -> np.ndarray:
-    """What `output` lacks where a patch lost or gained more than noise could hold, as a faint flash may."""
+def patches(centres: np.ndarray, side: int) -> np.ndarray:
+    """(H, W), from 0 to 1: the squares about the true `centres`, with a soft margin."""
+    covered = cv2.dilate(centres.view(np.uint8), np.ones((side + 2, side + 2), np.uint8))
+    return cv2.blur(covered.astype(np.float32), (3, 3))
+
+
+def lost_light(noisy: np.ndarray, output: np.ndarray, beside: list[np.ndarray]) -> np.ndarray:
+    """What `output` lacks where a patch lost more than noise could hold, or stands out from the frames `beside` it."""
     residue = (noisy - output).clip(-_LARGEST_CHANGE, _LARGEST_CHANGE)
-    patches = significant_patches(residue, (_EVENT_SIDE,), _EVENT_SIGNIFICANCE)
-    return np.stack([patches * cv2.blur(plane, (3, 3)) for plane in residue])
+    lost = significance(residue, _EVENT_SIDE)
+    centres = np.abs(lost) > _CLEAR_LOSS
+    if beside:
+        steps = [significance((noisy - other) / 2**0.5, _EVENT_SIDE) * np.sign(lost) for other in beside]
+        centres |= (np.min(steps, 0) > _CLEAR_FLASH) & (np.abs(lost) > _SOME_LOSS)
+    return np.stack([patches(centres, _EVENT_SIDE) * cv2.GaussianBlur(plane, (3, 3), 0.6) for plane in residue])
 
 
 def _detail(frame: np.ndarray, cfa: str | None) -> np.ndarray:

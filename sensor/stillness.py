@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rawvid.sensor.safeguards import local_mean, significant_patches
+from rawvid.sensor.safeguards import local_mean, patches, significance
 
 _SLOW_CHANGE = (0.04, 0.08)
 """As shares of the noise's variance: up to the first a place is still, and from the second it is not."""
@@ -46,4 +46,4 @@ class Stack:
 
 def uneventful(deviation: np.ndarray) -> np.ndarray:
     """(H, W), from 0 to 1: where a frame's `deviation` (C, H, W) from the mean, in units of noise, is just noise."""
-    return 1 - significant_patches(deviation, _EVENT_SIDES, _SIGNIFICANT)
+    return 1 - np.max([patches(np.abs(significance(deviation, side)) > _SIGNIFICANT, side) for side in _EVENT_SIDES], 0)

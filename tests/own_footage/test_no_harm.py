@@ -78,7 +78,7 @@ def test_a_faint_flash_of_a_whole_cell_keeps_its_height():
     clean = np.repeat((100.0 + 100 * cells)[None], 7, 0)
     clean[3] += 20 * cells
     noisy = np.random.default_rng(1).poisson(clean).astype("u2")
-    assert grey(noisy)[3][cells].mean() - 200 > 0.8 * 20
+    assert grey(noisy)[3][cells].mean() - 200 > 0.8 * (noisy[3][cells].mean() - 200)
 
 
 def test_hot_pixels_spoil_no_neighbour_and_go_if_asked():

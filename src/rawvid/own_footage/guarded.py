@@ -73,9 +73,10 @@ def _still(model: Predictor, clip: NoisyClip, settings: Inference, run: range) -
     return _Still(mean, next(denoise_guarded(model, single, settings)), share)
 
 
-def _limited(output: Tensor, noisy: Tensor, noise: NoiseCurve, cfa: str | None) -> Tensor:
+def _limited(output: Tensor, noisy: Tensor, beside: Sequence[Tensor], noise: NoiseCurve, cfa: str | None) -> Tensor:
     before, after = _stable(noisy, noise), _stable(output, noise)
-    output = output + torch.from_numpy(lost_light(before, after)) * noise.variance(output[None])[0].sqrt()
+    lost = lost_light(before, after, [_stable(frame, noise) for frame in beside])
+    output = output + torch.from_numpy(lost) * noise.variance(output[None])[0].sqrt()
     # What the network left as it was, such as a blown highlight, stays so.
     share = allowed_share(before, after, cfa) * ~lone_points(before, cfa) * (before != after)
     return torch.lerp(noisy, output, torch.from_numpy(share))
@@ -101,7 +102,8 @@ def denoise_guarded(
     still = lru_cache(1)(lambda run: _still(model, clip, settings, run))
     pointless = _hiding(clip, lambda frame, index: lone_points(_stable(frame, noise.of_frame(index)), clip.cfa))
     for index, output in zip(wanted, denoise_clip(model, pointless, settings, wanted, None, on_progress), strict=True):
-        noisy, own = clip.read([index])[0], noise.of_frame(index)
-        output = _limited(output, noisy, own, clip.cfa)
+        noisy, *beside = clip.read([near for near in (index, index - 1, index + 1) if 0 <= near < length])
+        own = noise.of_frame(index)
+        output = _limited(output, noisy, beside, own, clip.cfa)
         scene = still(_run_of(index, length))
         yield scene.blend(output, noisy, own) if scene else output
