@@ -10,8 +10,8 @@ from torch import Tensor
 from rawvid.batch import Batch, Needs
 from rawvid.errors import RawvidError, reporting_plugin_errors
 from rawvid.models.inference import Inference, denoise_clip, made_up_clip
-from rawvid.models.module import Denoiser
 from rawvid.models.optimisation import build_optimizer
+from rawvid.models.predictor import Predictor
 from rawvid.models.recipe import Recipe
 from rawvid.models.tensor_files import read_tensors
 from rawvid.sensor.noise import PoissonGaussian
@@ -38,7 +38,7 @@ def _describe(value: object) -> str:
     return f"a tensor of shape {tuple(value.shape)}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
 
 
-def trial_step(model: Denoiser, batch: Batch, dtype: torch.dtype | None = None) -> None:
+def trial_step(model: Predictor, batch: Batch, dtype: torch.dtype | None = None) -> None:
     """Leaves the gradients in `model`."""
     name = type(model.objective).__name__
     with reporting_plugin_errors(f"{name} failed on a trial batch"):
@@ -64,7 +64,7 @@ def trial_step(model: Denoiser, batch: Batch, dtype: torch.dtype | None = None) 
 
 
 @torch.no_grad()
-def _trial_prediction(model: Denoiser, batch: Batch) -> None:
+def _trial_prediction(model: Predictor, batch: Batch) -> None:
     name = type(model.objective).__name__
     frames = batch.noisy[:, [place % len(batch.offsets) for place in range(model.net.window)]]
     with reporting_plugin_errors(f"{name}.predict failed on a trial batch"), model.given_batch(batch):
@@ -77,7 +77,7 @@ def _trial_prediction(model: Denoiser, batch: Batch) -> None:
             )
 
 
-def _odd_clip(model: Denoiser, crop: int) -> Tensor:
+def _odd_clip(model: Predictor, crop: int) -> Tensor:
     """The output for a clip whose sides are odd, and not multiples of 4 once they are even."""
     side = math.ceil(crop / 4) * 4
     clip = made_up_clip((2, model.channels or 1, side + 1, side + 13), model.cfa)
@@ -91,7 +91,7 @@ def _odd_clip(model: Denoiser, crop: int) -> Tensor:
         return torch.stack(list(denoise_clip(model.eval(), clip, settings)))
 
 
-def _reloaded(model: Denoiser, recipe: Recipe) -> Denoiser:
+def _reloaded(model: Predictor, recipe: Recipe) -> Predictor:
     name, fresh = type(model.objective).__name__, recipe.build(seed=1).to(model.runs_on)
     if made_late := sorted(model.state_dict().keys() - fresh.state_dict().keys()):
         raise RawvidError(
@@ -107,7 +107,7 @@ def _reloaded(model: Denoiser, recipe: Recipe) -> Denoiser:
     return fresh
 
 
-def preflight(recipe: Recipe, model: Denoiser, batch: Batch, dtype: torch.dtype | None = None) -> None:
+def preflight(recipe: Recipe, model: Predictor, batch: Batch, dtype: torch.dtype | None = None) -> None:
     """Train `model`, which `recipe` built, for one step. Then save it, load it, and denoise a clip of an odd size."""
     name, crop = type(model.objective).__name__, batch.noisy.shape[-1]
     trial_step(model, batch, dtype)

@@ -1,5 +1,6 @@
 """What it takes to build a denoiser afresh."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from rawvid.files import file_digest
 from rawvid.losses.objective import Objective
 from rawvid.models.backbone import Backbone
 from rawvid.models.checkpoints import load_plain_weights
-from rawvid.models.module import Denoiser
+from rawvid.models.predictor import Predictor
 from rawvid.plugins import Plugin
 
 
@@ -31,8 +32,10 @@ class Recipe:
         start = self.initial_weights and file_digest(self.initial_weights)
         return [self.backbone.identity, self.objective.identity, self.channels, self.blind, self.cfa, start]
 
-    def build(self, seed: int = 0, weights: dict[str, Tensor] | None = None, **optimisation: Any) -> Denoiser:
-        """The backbone gets its `weights` before the objective is set up, which may copy them."""
+    def build(
+        self, seed: int = 0, weights: dict[str, Tensor] | None = None, kind: Callable[..., Any] = Predictor
+    ) -> Any:
+        """A `Predictor`, or this `kind` of one. The backbone gets `weights` before the objective may copy them."""
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             net = self.backbone.build(channels=self.channels, blind=self.blind, cfa=self.cfa)
@@ -41,4 +44,4 @@ class Recipe:
             if weights:
                 net.load_state_dict(weights)
             objective = self.objective.build(channels=self.channels, net_window=net.window)
-            return Denoiser(net, objective, cfa=self.cfa, channels=self.channels, **optimisation)
+            return kind(net, objective, cfa=self.cfa, channels=self.channels)

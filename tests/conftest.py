@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -17,6 +18,10 @@ for name in [name for name in os.environ if name.startswith(("WANDB_", "RAWVID_C
     del os.environ[name]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries' objects are never garbage, and searching them slows every test
 
 
 def pytest_runtest_setup(item):

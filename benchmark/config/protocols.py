@@ -23,7 +23,8 @@ class Protocol:
     held_out: bool = False
     edges: Edges | None = None
     """In place of the backbone's own."""
-    keep_levels: bool = False
+    guarded: bool = False
+    """With all that `denoise` adds to a network's output."""
     clip_input: bool = False
     whole_dn: bool = False
     scenes: tuple[int, ...] = ()
@@ -33,19 +34,19 @@ class Protocol:
 
     @property
     def inference(self) -> Inference:
-        return Inference(self.edges, keep_levels=self.keep_levels)
+        return Inference(self.edges, keep_levels=self.guarded)
 
     @property
     def inference_identity(self) -> Any:
         """What decides the denoised frames. A name or a description does not."""
-        return [self.edges, self.keep_levels, self.clip_input]
+        return [self.edges, self.guarded, self.clip_input]
 
     @property
     def scoring_identity(self) -> Any:
         return [self.ssim, self.matlab_ssim, self.temporal, self.whole_dn]
 
     def for_training(self) -> "Protocol":
-        return replace(self, edges=None, keep_levels=False, clip_input=False)
+        return replace(self, edges=None, guarded=False, clip_input=False)
 
     def metrics(self) -> dict[str, Metric]:
         return {"psnr": PSNR(), "ssim": SSIM(self.ssim)} | ({"ssim_matlab": SSIM("matlab")} if self.matlab_ssim else {})
@@ -73,8 +74,8 @@ PROTOCOLS = {
         ),
         Protocol(
             "delivered",
-            "As raw, but of what `rawvid denoise --float` writes: with the input's local means and blown highlights.",
-            keep_levels=True,
+            "As raw, but of what `rawvid denoise --float` writes in fp32, with its safeguards and noise estimate.",
+            guarded=True,
         ),
         Protocol(
             "rvidenet",

@@ -10,6 +10,7 @@ from pathlib import Path
 import cloudpickle
 
 from rawvid import runtime
+from rawvid.benchmark.launch.ddp import complete_with_ddp
 from rawvid.benchmark.plan import Plan
 from rawvid.errors import RawvidError, reporting_plugin_errors
 from rawvid.files import write
@@ -32,14 +33,20 @@ class Job:
         with tempfile.TemporaryDirectory(prefix="rawvid-") as folder:
             yield cls.create(plan, Path(folder))
 
-    def plan(self) -> Plan:
+    def _plan(self) -> Plan:
         """In the process that does the work."""
-        runtime.keep_freed_memory()
         runtime.join_other_ranks()
         experiment, keys = cloudpickle.loads((self.folder / "job.pickle").read_bytes())
         plan = Plan(experiment)
         if [stage.key for stage in plan.stages] != keys:
             raise RawvidError("A plugin or the data changed after the run began. Run the same command again.")
+        return plan
+
+    def work(self, keys: list[str] | None = None) -> Plan:
+        """Complete these stages, or all."""
+        with runtime.session():
+            plan = self._plan()
+            complete_with_ddp([stage for stage in plan.stages if keys is None or stage.key in keys])
         return plan
 
     def note_failure(self, message: str) -> None:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from rawvid import runtime
-from rawvid.benchmark.launch.ddp import complete_with_ddp
 from rawvid.benchmark.launch.job import Job
 from rawvid.benchmark.plan import Plan
 from rawvid.benchmark.report.publish import is_published, publish
@@ -37,10 +36,9 @@ def _task(folder: Path, keys: list[str] | None, distributed: bool) -> None:
         submitit.helpers.TorchDistributedEnvironment().export(set_cuda_visible_devices=False)
         os.environ["GROUP_RANK"] = os.environ["SLURM_NODEID"]
 
-    @runtime.session()
     def work() -> None:
-        plan = job.plan()
-        complete_with_ddp([stage for stage in plan.stages if keys is None or stage.key in keys])
+        runtime.keep_freed_memory()
+        plan = job.work(keys)
         if keys is None:
             publish(plan)
 

@@ -6,10 +6,8 @@ import sys
 import threading
 from pathlib import Path
 
-from rawvid import runtime
-from rawvid.benchmark.launch.ddp import complete_with_ddp
-from rawvid.benchmark.launch.job import Job
 from rawvid.exit_codes import exit_code
+from rawvid.startup import start_with
 
 
 def _stop_with_parent() -> None:
@@ -20,6 +18,5 @@ def _stop_with_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    job = Job(Path(sys.argv[1]))
-    with runtime.session():
-        sys.exit(exit_code(lambda: complete_with_ddp(job.plan().stages), job.note_failure))
+    job = start_with("rawvid.benchmark.launch.job").Job(Path(sys.argv[1]))
+    sys.exit(exit_code(job.work, job.note_failure))

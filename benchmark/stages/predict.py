@@ -16,6 +16,7 @@ from rawvid.datamodules.pipeline.calibration import NoiseFit
 from rawvid.datamodules.pipeline.prepare import StoreStage, centre
 from rawvid.datamodules.pipeline.prepared import stored_clip
 from rawvid.datamodules.pipeline.store import FrameStore, write_clip
+from rawvid.models.guarded import denoise_guarded
 from rawvid.models.inference import denoise_clip, explain_frame, made_up_clip
 from rawvid.models.predictor import Predictor
 from rawvid.models.tensor_files import read_tensors, write_tensors
@@ -72,6 +73,8 @@ class Prediction:
         return replace(clip, read=lambda indices: self.protocol.adjust_input(clip.read(indices)))
 
     def outputs(self, model: Predictor, clip: NoisyClip, on_progress: Callable[[float], None]) -> Iterator[Tensor]:
+        if self.protocol.guarded:
+            return denoise_guarded(model, replace(clip, noise=None), self.protocol.inference, on_progress=on_progress)
         return denoise_clip(model, clip, self.protocol.inference, on_progress=on_progress)
 
 

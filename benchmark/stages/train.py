@@ -5,6 +5,7 @@ import os
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ from rawvid.files import read_json, seed_from, slug, write_json
 from rawvid.models.checkpoints import read_checkpoint, weights_of
 from rawvid.models.module import Denoiser
 from rawvid.models.optimisation import OptimizerName
+from rawvid.models.predictor import Predictor
 from rawvid.models.preflight import made_up_batch, preflight, trial_step
 from rawvid.models.recipe import Recipe
 from rawvid.plugins import Plugin
@@ -85,10 +87,10 @@ class Train(Stage):
         self.checkpoint = self.folder / "model.ckpt"
 
     def _fresh_model(self, weights: dict[str, torch.Tensor] | None = None) -> Denoiser:
-        optimisation = {"optimizer": self.schedule.optimizer, "lr": self.schedule.lr}
-        return self.recipe.build(seed_from("init", self.data.seed), weights, **optimisation)
+        denoiser = partial(Denoiser, optimizer=self.schedule.optimizer, lr=self.schedule.lr)
+        return self.recipe.build(seed_from("init", self.data.seed), weights, denoiser)
 
-    def load(self) -> Denoiser:
+    def load(self) -> Predictor:
         model = self.recipe.build()
         model.load_state_dict(read_checkpoint(self.checkpoint)["state_dict"])
         return model.eval()

@@ -1,18 +1,17 @@
 """The command line. Commands import their modules late, so that `--help` answers at once."""
 
 import argparse
-import gc
 import io
 import json
 import re
 import sys
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from rawvid.errors import RawvidError
 from rawvid.exit_codes import exit_code
+from rawvid.startup import start_with
 
 _OVERRIDES = "Any setting can be changed as KEY=VALUE, such as train.steps=400 or train.lr=[1e-4,1e-3], a sweep."
 _SETTING = r"(\w[\w-]*)[\w.-]*="
@@ -242,13 +241,8 @@ def _list(_: argparse.Namespace) -> None:
 
 
 def _carry_out(arguments: argparse.Namespace) -> None:
-    # PyTorch's many objects are never garbage. Searching them, now and at exit, would nearly double the start-up.
-    if "torch" not in sys.modules:
-        gc.disable()
-        import_module("rawvid.models.module" if arguments.action in (_run, _evaluate) else "torch")
-        gc.freeze()
-        gc.enable()
-        import_module("rawvid.runtime").keep_freed_memory()
+    if "torch" not in sys.modules:  # otherwise this is a call from a user's Python, whose process is not ours
+        start_with("rawvid.benchmark.run" if arguments.action in (_run, _evaluate) else "rawvid.models.inference")
     arguments.action(arguments)
 
 

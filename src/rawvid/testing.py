@@ -18,13 +18,14 @@ from rawvid.batch import Batch
 from rawvid.errors import RawvidError, reporting_plugin_errors
 from rawvid.losses.objective import Objective
 from rawvid.models.backbone import Backbone
-from rawvid.models.module import Denoiser
+from rawvid.models.predictor import Predictor
 from rawvid.models.preflight import made_up_batch, preflight, trial_step
 from rawvid.models.recipe import Recipe
 from rawvid.models.tensor_files import read_tensors, write_tensors
 from rawvid.plugins import Plugin
 
 _BATCH, _CROP, _SECONDS = 4, 32, 180
+_RANK_SCRIPT = f"from rawvid.startup import start_with; start_with({__name__!r})._be_rank()"
 
 
 def _recipe(objective: Any, backbone: Any, channels: int) -> Recipe:
@@ -33,7 +34,7 @@ def _recipe(objective: Any, backbone: Any, channels: int) -> Recipe:
     return Recipe(Plugin(backbone, Backbone, "backbones"), plugin, channels, blind, "GBRG" if channels == 1 else None)
 
 
-def _batch(model: Denoiser, channels: int, indices: range = range(_BATCH)) -> Batch:
+def _batch(model: Predictor, channels: int, indices: range = range(_BATCH)) -> Batch:
     return made_up_batch(model.needs, model.net.window, channels, model.cfa, _CROP, indices)
 
 
@@ -75,7 +76,7 @@ def _two_process_gradient(arguments: list[Any], name: str, folder: Path) -> Tens
     # The classes themselves are sent, as importing the caller's script would run it again.
     with reporting_plugin_errors(f"{name} cannot be sent to another process"):
         (folder / "arguments.pickle").write_bytes(cloudpickle.dumps(arguments))
-    command = [sys.executable, "-P", "-m", __name__, str(folder)]
+    command = [sys.executable, "-P", "-c", _RANK_SCRIPT, str(folder)]
     log = folder / "log.txt"
     with log.open("w") as errors:
         loopback = runtime.child_environment() | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
@@ -94,7 +95,7 @@ def _two_process_gradient(arguments: list[Any], name: str, folder: Path) -> Tens
 
 
 class _Loss(nn.Module):
-    def __init__(self, model: Denoiser) -> None:
+    def __init__(self, model: Predictor) -> None:
         super().__init__()
         self.model = model
 
@@ -102,7 +103,8 @@ class _Loss(nn.Module):
         return sum(self.model.loss_terms(batch).values())
 
 
-def _be_rank(folder: Path, rank: int) -> None:
+def _be_rank() -> None:
+    folder, rank = Path(sys.argv[1]), int(sys.argv[2])
     torch.set_num_threads(1)
     dist.init_process_group("gloo", (folder / "rendezvous").as_uri(), rank=rank, world_size=2)
     recipe = _recipe(*cloudpickle.loads((folder / "arguments.pickle").read_bytes()))
@@ -117,7 +119,3 @@ def _be_rank(folder: Path, rank: int) -> None:
     dist.barrier()
     # Freeing DDP can deadlock with a Gloo thread that waits for the interpreter's lock.
     os._exit(0)
-
-
-if __name__ == "__main__":
-    _be_rank(Path(sys.argv[1]), int(sys.argv[2]))

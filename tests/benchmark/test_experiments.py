@@ -14,6 +14,7 @@ import rawvid
 from rawvid.benchmark.config.loading import built_in
 from rawvid.benchmark.evaluate import evaluate
 from rawvid.cli import main
+from rawvid.datamodules.sidd_static import SIDDStatic
 
 RAW_METHODS = ["noisy", "temporal_mean", "gold", "noise_ablation", "supervised", "supervised_blind", "mf2f"]
 
@@ -139,3 +140,13 @@ def test_crvds_calibration_stands_beside_the_published_one_in_its_units(smoke):
     assert ours["a"] * 1011 + ours["b"] == pytest.approx((fit["a"] * 0.2 + fit["b"]) * 3855**2)
     assert 200 < ours["percentiles"][0] < ours["percentiles"][1] < 4095
     assert "ISO 3200 (RVDD, Dewil et al., 2023) | 8.00 | -2044 | 266 | 3610" in Path("out/table.md").read_text()
+
+
+def test_the_delivered_protocol_scores_what_denoise_writes(sample, cache):
+    settings = {"data": sample, "cache": cache, "subset.clips": 1, "figures": False}
+    row = rawvid.evaluate("starter", "exp2", "smoke", protocol="delivered", **settings)["rows"][1]
+    clip = SIDDStatic(sample).found["test"][0]
+    noisy = np.concatenate([clip.noisy.decode(index) for index in range(5)])
+    output = rawvid.denoise(noisy, cfa="BGGR", black=0, white=1, precision="32").clip(0, 1)
+    expected = np.mean([peak_signal_noise_ratio(clip.clean.decode(0)[0], x, data_range=1) for x in output])
+    assert row["psnr"] == pytest.approx(expected, abs=0.01)

@@ -15,8 +15,8 @@ from rawvid.clip import NoisyClip
 from rawvid.datamodules.recordings import Recording
 from rawvid.errors import RawvidError
 from rawvid.models.checkpoints import load
+from rawvid.models.guarded import denoise_guarded, without_hot_pixels
 from rawvid.models.inference import Inference
-from rawvid.own_footage.guarded import denoise_guarded, without_hot_pixels
 from rawvid.runtime import Precision
 from rawvid.sensor.description import Sensor
 from rawvid.sensor.levels import quantise
