@@ -6,6 +6,14 @@ conditions:
     camera: {class: sidd_static, camera: GP, iso: 800}
     synthetic: reds
     assumptions: [which SIDD instances train and test, the training settings]
+    rates: # the best on validation data under quick; the paper profile sets its own
+      gold: 3e-3
+      noise_ablation: 3e-3
+      supervised: 1e-3
+      supervised_blind: 3e-3
+      mf2f: 3e-3
+      blind_spot: 3e-3
+      cvf_sid: 1e-4
     published:
       gold: [50.03, 0.9913]
       noise_ablation: [50.03, 0.9913]

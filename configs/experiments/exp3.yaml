@@ -9,6 +9,7 @@ conditions:
     camera: {class: crvd, iso: 1600}
     synthetic: reds
     assumptions: [which indoor scenes and noise realisation are scored, the training settings]
+    rates: {cvf_sid: 1e-4} # it drifts towards the identity
     skip: [gold, noise_ablation, supervised_blind] # the first two need outdoor ground truth
   iso3200:
     <<: *crvd

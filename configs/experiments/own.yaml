@@ -11,4 +11,8 @@ methods:
   noise_ablation: null # and so does this
   starter: {label: Starter weights, checkpoint: starter}
 conditions:
-  own: {label: Own footage, camera: folder, synthetic: reds}
+  own:
+    label: Own footage
+    camera: folder
+    synthetic: reds
+    rates: {supervised_blind: 3e-3, blind_spot: 3e-3, cvf_sid: 1e-4} # as in Experiment II
