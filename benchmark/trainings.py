@@ -15,6 +15,7 @@ from rawvid.datamodules.pipeline.prepared import PreparedFootage
 from rawvid.errors import RawvidError
 from rawvid.files import seed_from
 from rawvid.losses.objective import Objective
+from rawvid.models.backbone import Backbone
 from rawvid.models.recipe import Recipe
 from rawvid.plugins import Plugin
 
@@ -51,9 +52,16 @@ def _stage(
     return Train(title, recipe, data, schedule, start, running)
 
 
+def _backbone(setting: Setting, column: Column) -> Plugin[Backbone]:
+    """With the condition's defaults for the arguments that the column leaves open."""
+    given = column.method.backbone or column.experiment.backbone
+    defaults = setting.condition.backbone_defaults.get(column.backbone.name, {})
+    return Plugin(defaults | given, Backbone, "backbones")
+
+
 def _recipe(setting: Setting, column: Column, objective: Plugin[Objective]) -> Recipe:
     sensor = setting.camera.sensor("test")
-    backbone, blind = column.backbone, column.needs_blind_spot
+    backbone, blind = _backbone(setting, column), column.needs_blind_spot
     if blind and not column.can_be_blind:
         raise RawvidError(
             f"{column.name} needs a blind-spot network, and the backbone {backbone.name} takes no `blind` "
@@ -75,6 +83,7 @@ def _imitating_the_camera(setting: Setting) -> dict[str, Any]:
 
 def _pretraining(setting: Setting, column: Column, recipe: Recipe, seed: int) -> Train:
     train = setting.experiment.train
+    tuned = setting.condition.pretrain_rates.get(recipe.backbone.name, train.pretrain_lr)
     variant = " (blind-spot)" * recipe.blind + f" for {column.pretraining_variant}" * bool(column.pretraining_variant)
     return _stage(
         setting.experiment,
@@ -82,7 +91,7 @@ def _pretraining(setting: Setting, column: Column, recipe: Recipe, seed: int) ->
         replace(recipe, objective=Plugin("supervised", Objective, "objectives")),
         setting.dataset("synthetic", column.name),
         column.method.budget * train.pretrain_steps,
-        train.pretrain_lr,
+        train.pretrain_lr if "pretrain_lr" in train.model_fields_set else tuned,
         seed=seed_from(seed),
         **_imitating_the_camera(setting),
     )

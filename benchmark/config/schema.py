@@ -41,6 +41,7 @@ _RESULT_KEYS |= {
     "checkpoint",
     "chosen",
     "sweep",
+    "backbone",
 }
 
 
@@ -157,6 +158,8 @@ class Condition(Section):
     published_camera: PublishedCamera | None = None
     assumptions: list[str] = []
     rates: dict[str, Rate] = {}
+    pretrain_rates: dict[str, Rate] = {}
+    backbone_defaults: dict[str, dict[str, Any]] = {}
     subset: Subset | None = None
 
 

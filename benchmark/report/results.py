@@ -45,6 +45,7 @@ def _training(cell: Cell) -> dict[str, Any]:
         "pretrain_steps": start["steps"],
         "pretrain_seconds": start["seconds"],
         "precision": own["precision"],
+        "backbone": training.recipe.backbone.stored,
         "trained_on": own["hardware"],
         "checkpoint": f"checkpoints/{file_stem(cell)}.ckpt",
     }

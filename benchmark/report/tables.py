@@ -17,10 +17,6 @@ Seeds = list[dict[str, Any]]
 _DIGITS = {"psnr": 2, "ssim": 4, "ssim_matlab": 4, "temporal_psnr": 2, "held_out_psnr": 3, "val_psnr": 2}
 HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "ssim_matlab": "MATLAB SSIM", "temporal_psnr": "Temporal PSNR"}
 HEADINGS |= {"held_out_psnr": "Held-out PSNR", "val_psnr": "Validation PSNR"}
-_RESIDUAL_NOTE = (
-    "The network is not the paper's: with backbone.residual, UDVD gets detail and local level apart, and corrects "
-    "a first guess."
-)
 
 
 @dataclass(frozen=True)
@@ -101,6 +97,12 @@ def _budget(results: Results) -> str:
     return f"Profile {results['profile']}{subset}; seed(s) {', '.join(map(str, config['seeds']))}{spread}."
 
 
+def _residual_note(results: Results) -> str | None:
+    rows = (row for row in results["rows"] if row.get("backbone", {}).get("residual") is True)
+    labels = ", ".join(dict.fromkeys(results["conditions"][row["condition"]]["label"] for row in rows))
+    return f"{labels}: UDVD is residual, unlike the paper's. backbone.residual=false undoes that." if labels else None
+
+
 def score_table(results: Results) -> Table:
     """Methods across and conditions down, as in the paper."""
     groups, methods, paper = grouped(results), results["methods"], results["config"]["paper"]
@@ -123,7 +125,7 @@ def score_table(results: Results) -> Table:
         results["notice"] and f"Measured on {results['notice']}.",
         f"{'Held-out PSNR in dB' if held_out_only else shown}. {_budget(results)}",
         f"Protocol {results['protocol']['name']}: {results['protocol']['description']}",
-        results["config"]["backbone"].get("residual") and _RESIDUAL_NOTE,
+        _residual_note(results),
         *(note for condition in results["conditions"].values() for note in protocol_notes(condition)),
         quoted and f"Published figures are quoted from: {paper or 'the experiment file'}.",
         added and "† Not in the paper.",

@@ -2,7 +2,14 @@ include: raw-methods
 title: "Experiment III: trained on CRVD outdoor, scored on CRVD indoor"
 rows: [iso3200, iso12800]
 profiles:
-  quick: {train: {pretrain_steps: 400, steps: 120}} # each ISO trains everything anew
+  quick:
+    train: {pretrain_steps: 400, steps: 120} # each ISO trains everything anew
+    conditions:
+      iso1600: &residual {backbone_defaults: {udvd: {residual: true}}, pretrain_rates: {udvd: 8e-3}} # as in Experiment II
+      iso3200: *residual
+      iso6400: *residual
+      iso12800: *residual
+      iso25600: *residual
 conditions:
   iso1600: &crvd
     label: ISO 1600

@@ -2,8 +2,6 @@ include: [exp1, exp2]
 title: "Beyond the paper: self-supervision against the gold standard"
 baseline: gold
 cost_plot: true
-profiles:
-  quick: {methods: {student: {lr: 4e-3}}}
 methods:
   cvf_sid: null
   # The newer objectives weigh pixels by their noise. This shows what that does for supervision.

@@ -5,7 +5,10 @@ profile: quick
 protocol: held_out
 roots: {reds: null} # the generated sample, unless roots.reds names a download
 profiles:
-  quick: {subset: {clips: 12, frames: 12, size: 768}}
+  quick:
+    subset: {clips: 12, frames: 12, size: 768}
+    conditions:
+      own: {backbone_defaults: {udvd: {residual: true}}, pretrain_rates: {udvd: 8e-3}} # as in Experiment II
 methods:
   gold: null # it needs ground truth,
   noise_ablation: null # and so does this

@@ -1,10 +1,6 @@
 # The columns of every raw experiment.
 paper: Self-supervision versus synthetic datasets (Dewil et al., 2022)
 backbone: {class: udvd, width: 0.25}
-profiles:
-  quick:
-    backbone: {class: udvd, residual: true} # the paper's network is too unsteady in a short training
-    train: {pretrain_lr: 8e-3}
 methods:
   noisy: {label: Noisy input, floor: noisy}
   temporal_mean: {label: Five-frame mean, floor: temporal_mean}

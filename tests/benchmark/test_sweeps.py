@@ -106,3 +106,23 @@ def test_every_method_gets_the_same_search_and_no_choice_rests_on_a_test_scene(p
         }
     with pytest.raises(RawvidError, match="has only test data"):
         planned("cvf", tune=True, only="cvf_s")
+
+
+@pytest.mark.parametrize(
+    ("profile", "changes", "expected"),
+    [
+        ("quick", {}, {"exp1": (False, 4e-3), "exp2": (True, 8e-3)}),
+        (
+            "quick",
+            {"backbone.residual": False, "train.pretrain_lr": 2e-3},
+            {"exp1": (False, 2e-3), "exp2": (False, 2e-3)},
+        ),
+        ("paper", {}, {"exp1": (False, 1e-3), "exp2": (False, 1e-3)}),
+    ],
+)
+def test_a_conditions_network_and_rate_yield_to_the_user_and_to_the_paper(sample, cache, profile, changes, expected):
+    plan = Plan(
+        load_experiment("table1", profile, overrides={"data": sample, "cache": cache, "only": "gold"} | changes)
+    )
+    starts = {row.setting.name: row.entries[0].cell.training.start for row in plan.rows}
+    assert {name: (x.recipe.build().net.residual, x.schedule.lr) for name, x in starts.items()} == expected
