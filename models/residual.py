@@ -1,4 +1,4 @@
-"""Fixed filters around UDVD, so that it learns only a correction and need not carry the image.
+"""Fixed filters around UDVD, so that it learns only a correction and sees only detail.
 
 At 45 dB and more, the paper's network must carry the image through 35 layers to a part in a thousand. A short
 training cannot, and bf16 rounds more coarsely than that. Both filters run in fp32 and have no weights.
@@ -8,9 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_LEVEL_SCALE = 0.04
-"""It brings the level's root to about the size of the noise."""
-_DARKEST = 1e-3
 _FOUR_NEIGHBOURS = ((0, 1, 0), (1, 0, 1), (0, 1, 0))
 _CAUSAL_NEIGHBOURS = (
     ((1, 1, 1), (1, 1, 1), (0, 0, 0)),
@@ -35,12 +32,12 @@ def first_guess(frame: Tensor, blind: bool) -> Tensor:
     return _mean_over(_FOUR_NEIGHBOURS, frame, 2) if blind else frame
 
 
-def detail_and_level(triples: Tensor, turns: int, spacing: int) -> Tensor:
-    """Three frames (B, 3 * C, H, W) less their local mean, and then that mean's root: (B, 4 * C, H, W).
+def causal_detail(triples: Tensor, turns: int, spacing: int) -> Tensor:
+    """Three frames (B, 3 * C, H, W) less their local mean, with `spacing` between pixels of one colour.
 
-    Shot noise grows with the root, and a network without biases could not form it. The mean is over pixels `spacing`
-    apart, and looks only the way that the rotation by `turns` does, so a blind network stays blind.
+    The mean looks only the way that the rotation by `turns` does, so a blind network stays blind. The layers
+    must not get the level itself: trained on small crops, they then drift in brightness within larger frames.
     """
     first, second, third = triples.chunk(3, 1)
     mean = _mean_over(_CAUSAL_NEIGHBOURS[turns], (first + second + third) / 3, spacing)
-    return torch.cat([first - mean, second - mean, third - mean, _LEVEL_SCALE * mean.clamp(min=_DARKEST).sqrt()], 1)
+    return triples - mean.repeat(1, 3, 1, 1)

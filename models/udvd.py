@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from rawvid.models.backbone import Backbone
 from rawvid.models.causal_unet import SLOPE, CausalUNet, shift_down
 from rawvid.models.init import init_mirrored, init_near_identity
-from rawvid.models.residual import detail_and_level, first_guess
+from rawvid.models.residual import causal_detail, first_guess
 from rawvid.models.tiling import Region
 
 _TURNS = range(4)
@@ -53,7 +53,7 @@ class UDVD(Backbone):
         width: fraction of the UDVD authors' channel counts.
         packed: work on 2x2 cells as channels. Four times cheaper, but a blind network loses the whole cell.
         init: `default` is PyTorch's, as the authors have it; it needs far more steps.
-        residual: not in the paper. The layers get detail and local level apart, and correct a first guess.
+        residual: not in the paper. The layers get the frames less their local mean, and correct a first guess.
             Short trainings are then better and far steadier. Channel counts are rounded up to even.
     """
 
@@ -78,8 +78,8 @@ class UDVD(Backbone):
         narrow, between = max(1, round(48 * width)), max(1, round(32 * width))
         if residual:
             narrow, between = narrow + narrow % 2, between + between % 2
-        inputs, wide = (4 if residual else 3) * planes, 2 * narrow
-        self.first = CausalUNet(inputs, between, narrow)
+        wide = 2 * narrow
+        self.first = CausalUNet(3 * planes, between, narrow)
         self.second = CausalUNet(3 * between, wide, narrow)
         self.head = nn.Sequential(
             nn.Conv2d(4 * wide, 4 * wide, 1, bias=False),
@@ -89,7 +89,7 @@ class UDVD(Backbone):
             nn.Conv2d(wide, planes, 1, bias=False),
         )
         if init == "near_identity":
-            self._start_near_identity(inputs)
+            self._start_near_identity(3 * planes)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def _start_near_identity(self, inputs: int) -> None:
@@ -157,7 +157,7 @@ class UDVD(Backbone):
     def _for_each_turn(self, triples: Tensor) -> list[Tensor]:
         """What each rotation gets, not yet turned."""
         if self.residual:
-            return [_compute_type(detail_and_level(triples, turns, 2 // self.cell)) for turns in _TURNS]
+            return [_compute_type(causal_detail(triples, turns, 2 // self.cell)) for turns in _TURNS]
         return [_compute_type(triples)] * len(_TURNS)
 
     def _pack(self, frames: Tensor) -> Tensor:

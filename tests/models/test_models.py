@@ -14,7 +14,7 @@ from rawvid.models.init import init_mirrored
 from rawvid.models.module import Denoiser
 from rawvid.models.muon import Muon
 from rawvid.models.padding import padded_indices
-from rawvid.models.residual import detail_and_level
+from rawvid.models.residual import causal_detail
 from rawvid.models.udvd import UDVD
 
 
@@ -67,21 +67,20 @@ def test_the_normal_network_does_see_the_pixel():
 
 
 @pytest.mark.parametrize("blind", [False, True])
-def test_the_residual_network_starts_close_to_each_bayer_planes_level(blind):
+def test_the_residual_network_keeps_each_bayer_planes_level(blind):
     net, levels = UDVD(blind=blind, width=0.1, residual=True), torch.tensor([[0.2, 0.5], [0.6, 0.1]]).repeat(7, 9)
-    torch.testing.assert_close(net(levels.expand(1, 5, 1, -1, -1))[0, 0], levels, atol=3e-3, rtol=0)
+    torch.testing.assert_close(net(levels.expand(1, 5, 1, -1, -1))[0, 0], levels)
     frames = torch.rand(1, 5, 1, 14, 18)
     torch.testing.assert_close(net.still(frames[:, 0]), net(frames[:, [0] * 5]))
 
 
 @pytest.mark.parametrize("turns", range(4))
-def test_the_local_level_is_the_mean_of_one_colour_at_and_above_a_pixel_once_turned(turns):
+def test_detail_is_less_the_mean_of_one_colour_at_and_above_a_pixel_once_turned(turns):
     triples = torch.rand(1, 3, 9, 9)
-    found, turned = (x.rot90(-turns, (2, 3))[0] for x in (detail_and_level(triples, turns, 2), triples))
+    found, turned = (x.rot90(-turns, (2, 3))[0] for x in (causal_detail(triples, turns, 2), triples))
     for row, column in ((4, 4), (1, 0), (8, 7)):
         mean = turned[:, max(row - 2, row % 2) : row + 1 : 2, max(column - 2, column % 2) : column + 3 : 2].mean()
-        torch.testing.assert_close(found[:3, row, column], turned[:, row, column] - mean)
-        torch.testing.assert_close(found[3, row, column], 0.04 * mean.sqrt())
+        torch.testing.assert_close(found[:, row, column], turned[:, row, column] - mean)
 
 
 def test_mirrored_layers_start_out_linear():
