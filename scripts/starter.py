@@ -19,9 +19,9 @@ from rawvid.sensor.neighbour_flow import Flow
 from scripts.any_camera import Clips, draw
 from scripts.scenes import gather
 
-_STEPS, _ANIMATED = 20_000, 900
+_STEPS, _ANIMATED = 14_000, 900
 _LR, _MOMENTUM, _WEIGHT_DECAY, _LARGEST_GRADIENT = 2e-3, 0.95, 0.05, 2.0
-_WARM_UP, _DECAY = 60, 0.55
+_WARM_UP, _DECAY = 60, 0.5
 """The rate rises for so many steps, stays level, and falls linearly over this last share of them."""
 _SIDE_WEIGHT = 0.1
 _LEAST_ERROR = 0.01
