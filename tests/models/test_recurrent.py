@@ -81,12 +81,13 @@ def test_a_checkpoint_adapted_by_the_first_release_still_opens():
     np.testing.assert_allclose(output, np.load(ROOT / "tests/fixtures/adapted-aligned-unet-output.npy"), atol=1e-4)
 
 
-def test_training_the_starter_weights_resumes(monkeypatch, tmp_path):
+def test_training_the_starter_weights_resumes(tmp_path):
     frames = (moving("photograph", "drift", 3, (96, 96), np.random.default_rng(0)) * 255).astype("u1")
     (tmp_path / "clips/one").mkdir(parents=True)
     for number, frame in enumerate(frames):
         cv2.imwrite(str(tmp_path / f"clips/one/{number}.png"), frame.transpose(1, 2, 0))
-    monkeypatch.setattr(scenes, "_pictures", lambda folder, random: [scenes.dead_leaves(random, frames[0], 96)])
+    for name in scenes.WALLPAPERS:
+        cv2.imwrite(str(tmp_path / f"{name}.jpg"), frames[0].transpose(1, 2, 0))
     paths = tmp_path / "clips", tmp_path, tmp_path / "out.ckpt", tmp_path / "resume.pt"
     weights = []
     for steps in (1, 1, 2):
