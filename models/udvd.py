@@ -10,10 +10,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from rawvid.models.backbone import Backbone
+from rawvid.models.blocks import MARGIN, Blocks
 from rawvid.models.causal_unet import SLOPE, CausalUNet, shift_down
 from rawvid.models.init import init_mirrored, init_near_identity
 from rawvid.models.residual import causal_detail, first_guess
-from rawvid.models.tiling import Region
+from rawvid.models.tiling import Region, crop, whole
 
 _TURNS = range(4)
 _BAND_ROWS = 32
@@ -55,6 +56,7 @@ class UDVD(Backbone):
         init: `default` is PyTorch's, as the authors have it; it needs far more steps.
         residual: not in the paper. The layers get the frames less their local mean, and correct a first guess.
             Short trainings are then better and far steadier. Channel counts are rounded up to even.
+        block: not in the paper. Denoise overlapping blocks of this side apart, after training on crops that small.
     """
 
     window = 5
@@ -68,12 +70,15 @@ class UDVD(Backbone):
         packed: bool = False,
         init: Literal["near_identity", "default"] = "near_identity",
         residual: bool = False,
+        block: Annotated[int, Field(ge=16, multiple_of=8)] | None = None,
     ) -> None:
         super().__init__()
-        self.blind, self.residual = blind, residual
+        self.blind, self.residual, self.block = blind, residual, block
         self.cell = 2 if packed else 1
         self.alignment = 4 * self.cell
         self.reach = 2 * CausalUNet.ROWS_SEEN * self.cell + 2 * residual
+        if block:
+            self.alignment, self.reach = block - 2 * MARGIN, block
         planes = channels * self.cell**2
         narrow, between = max(1, round(48 * width)), max(1, round(32 * width))
         if residual:
@@ -105,6 +110,12 @@ class UDVD(Backbone):
 
     def forward(self, frames: Tensor) -> Tensor:
         """Five frames, or one that stands for five copies of itself at half the cost."""
+        if not self.block:
+            return self._forward_whole(frames)
+        blocks = Blocks(frames, self.block)
+        return blocks.join([self._forward_whole(batch) for batch in blocks.cut(frames)])
+
+    def _forward_whole(self, frames: Tensor) -> Tensor:
         _, count, _, height, width = frames.shape
         if count not in (1, self.window):
             raise ValueError(f"UDVD takes 5 frames (or 1), not {count}")
@@ -130,15 +141,22 @@ class UDVD(Backbone):
         return self(frame[:, None])
 
     def stream(self, frames: Tensor, region: Region, *_unasked: object) -> Iterator[Tensor]:
-        """The first U-Net runs once per triple of frames, and each rotation only on what `region` sees."""
-        planes = self._pack(frames[None])
+        if not self.block:
+            return (output[0] for output in self._stream_whole(frames[None], region))
+        blocks = Blocks(frames, self.block)
+        streams = [self._stream_whole(x, whole(x.shape)) for x in blocks.cut(frames[None])]
+        return (crop(blocks.join(outputs)[0], region) for outputs in zip(*streams, strict=True))
+
+    def _stream_whole(self, clips: Tensor, region: Region) -> Iterator[Tensor]:
+        """For clips (B, T, C, H, W). The first U-Net runs once per triple, and each rotation on what `region` sees."""
+        planes = self._pack(clips)
         cells = [slice(span.start // self.cell, -(-span.stop // self.cell)) for span in region]
         rows, columns = (slice(s.start % self.cell, s.stop - s.start // self.cell * self.cell) for s in region)
         views = [_view(cells, turns) for turns in _TURNS]
         recent: list[deque[Tensor]] = [deque(maxlen=3) for _ in _TURNS]
         # On a CPU, a band's features stay in the cache through the head's three layers.
-        band = _BAND_ROWS if frames.is_cpu else frames.shape[-2]
-        for start in range(len(frames) - 2):
+        band = _BAND_ROWS if clips.is_cpu else clips.shape[-2]
+        for start in range(clips.shape[1] - 2):
             triple = planes[:, start : start + 3].flatten(1, 2)
             with self.autocast():
                 for turns, (x, (seen, _)) in enumerate(zip(self._for_each_turn(triple), views, strict=True)):
@@ -151,8 +169,8 @@ class UDVD(Backbone):
                 ]
                 bands = zip(*(x.split(band, -2) for x in features), strict=True)
                 output = torch.cat([self._merge(list(parts)) for parts in bands], -2)
-            output = output[0, :, rows, columns]
-            yield output + first_guess(frames[None, start], self.blind)[0, :, *region] if self.residual else output
+            output = output[..., rows, columns]
+            yield output + crop(first_guess(clips[:, start], self.blind), region) if self.residual else output
 
     def _for_each_turn(self, triples: Tensor) -> list[Tensor]:
         """What each rotation gets, not yet turned."""

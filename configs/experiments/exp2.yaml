@@ -3,7 +3,7 @@ title: "Experiment II: static scenes with real noise"
 profiles:
   quick: # at so little noise, the paper's network is too unsteady in a short training
     conditions:
-      exp2: {backbone_defaults: {udvd: {residual: true}}, pretrain_rates: {udvd: 8e-3}}
+      exp2: {backbone_defaults: {udvd: {residual: true, block: 32}}, pretrain_rates: {udvd: 8e-3}}
 conditions:
   exp2:
     label: Exp II

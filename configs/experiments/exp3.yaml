@@ -5,7 +5,7 @@ profiles:
   quick:
     train: {pretrain_steps: 400, steps: 120} # each ISO trains everything anew
     conditions:
-      iso1600: &residual {backbone_defaults: {udvd: {residual: true}}, pretrain_rates: {udvd: 8e-3}} # as in Experiment II
+      iso1600: &residual {backbone_defaults: {udvd: {residual: true, block: 32}}, pretrain_rates: {udvd: 8e-3}} # as in Experiment II
       iso3200: *residual
       iso6400: *residual
       iso12800: *residual

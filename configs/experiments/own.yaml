@@ -8,7 +8,7 @@ profiles:
   quick:
     subset: {clips: 12, frames: 12, size: 768}
     conditions:
-      own: {backbone_defaults: {udvd: {residual: true}}, pretrain_rates: {udvd: 8e-3}} # as in Experiment II
+      own: {backbone_defaults: {udvd: {residual: true, block: 32}}, pretrain_rates: {udvd: 8e-3}} # as in Experiment II
 methods:
   gold: null # it needs ground truth,
   noise_ablation: null # and so does this

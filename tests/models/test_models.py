@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from perf.plain_udvd import PlainUDVD
 from rawvid import Objective
 from rawvid.models.authors import from_authors
+from rawvid.models.blocks import Blocks
 from rawvid.models.dncnn import DnCNN
 from rawvid.models.inference import flops_per_pixel
 from rawvid.models.init import init_mirrored
@@ -83,6 +84,26 @@ def test_detail_is_less_the_mean_of_one_colour_at_and_above_a_pixel_once_turned(
         torch.testing.assert_close(found[:, row, column], turned[:, row, column] - mean)
 
 
+@settings(max_examples=15)
+@given(st.integers(1, 90), st.integers(1, 90), st.sampled_from([16, 32]))
+def test_blocks_join_into_the_frames_that_they_were_cut_from(height, width, side):
+    frames = torch.rand(2, 3, height, width)
+    blocks = Blocks(frames, side)
+    assert all(max(batch.shape[-2:]) <= side for batch in blocks.cut(frames))
+    assert torch.equal(blocks.join(blocks.cut(frames)), frames)
+
+
+def test_a_network_in_blocks_stays_blind_and_sees_only_its_block():
+    net, frames = UDVD(1, True, 0.08, residual=True, block=16), torch.rand(1, 5, 1, 25, 30, requires_grad=True)
+    output = net(frames)
+    for y, x in ((0, 0), (11, 12), (12, 11), (24, 29)):
+        (gradient,) = torch.autograd.grad(output[..., y, x], frames, retain_graph=True)
+        assert gradient.any()
+        assert not gradient[..., y, x].any()
+    net.block = None
+    torch.testing.assert_close(output[..., 12:20, 4:12], net(frames[..., 8:24, :16])[..., 4:12, 4:12])
+
+
 def test_mirrored_layers_start_out_linear():
     layers = [torch.nn.Conv2d(inputs, 8, 3, padding=1, bias=False) for inputs in (3, 8, 8)]
     for layer, unpaired in zip(layers, (3, 0, 0), strict=True):
@@ -107,6 +128,7 @@ class Doubling(Objective):
         (lambda: UDVD(3, False, 0.06), Doubling, (1, 3, 15, 390), 99),
         (lambda: UDVD(1, True, 0.06, residual=True), Objective, (3, 1, 21, 431), 75),
         (lambda: UDVD(3, False, 0.06, packed=True, residual=True), Objective, (2, 3, 801, 15), 161),
+        (lambda: UDVD(1, True, 0.06, residual=True, block=16), Objective, (2, 1, 27, 131), 35),
         (lambda: DnCNN(3, 8, 4), Objective, (2, 3, 33, 47), 13),
     ],
 )
