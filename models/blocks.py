@@ -14,8 +14,6 @@ from torch import Tensor
 
 MARGIN = 4
 """Pixels that a block gives up at each side where it has a neighbour."""
-_CPU_BATCH, _GPU_BATCH = 16, 4096
-"""Blocks at a time. A CPU is faster while their features fit its cache."""
 
 
 class _Span(NamedTuple):
@@ -34,13 +32,10 @@ class Blocks:
 
     def __init__(self, like: Tensor, side: int) -> None:
         height, width = self.size = like.shape[-2], like.shape[-1]
-        most = _CPU_BATCH if like.is_cpu else _GPU_BATCH
         by_size = defaultdict(list)
         for rows, columns in product(_spans(height, side), _spans(width, side)):
             by_size[rows.stop - rows.start, columns.stop - columns.start].append((rows, columns))
-        self.groups = [
-            alike[start : start + most] for alike in by_size.values() for start in range(0, len(alike), most)
-        ]
+        self.groups = list(by_size.values())
 
     def cut(self, frames: Tensor) -> list[Tensor]:
         """(B, ..., H, W) to batches (N * B, ..., h, w)."""

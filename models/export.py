@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from rawvid.errors import RawvidError, reporting_plugin_errors
 from rawvid.files import replacing
 from rawvid.models.aligned_unet import AlignedUNet
+from rawvid.models.blocks import MARGIN
 from rawvid.models.checkpoints import load, locate
 from rawvid.models.inference import made_up_clip
 from rawvid.models.predictor import Predictor
@@ -25,6 +26,7 @@ from rawvid.models.recurrent_graphs import (
     blank_state,
     drive,
 )
+from rawvid.models.udvd import UDVD
 from rawvid.sensor.noise_curve import NoiseCurve
 
 Kind = Literal["mosaic", "grey", "rgb"]
@@ -79,10 +81,18 @@ def _export_window(model: Predictor, out: Path) -> str:
     def frames(batch: int, size: tuple[int, int]) -> Tensor:
         return torch.rand(batch, model.net.window, model.channels or 1, *size, generator=generator) / 2
 
+    block = None
+    if isinstance(model.net, UDVD):  # a traced graph would hold the blocks of one frame size
+        block, model.net.block = model.net.block, None
     with replacing(out) as scratch:
         run = _write(model, {"frames": frames(2, _TRACED)}, {"denoised": 4}, scratch, model.cfa, batched=True)
         for sample in (frames(1, size) for size in _CHECKED):
             _require_same(run(sample)[0], model.eval()(sample))
+    if block:
+        return (
+            f"Wrote {out}, without its cutting into blocks. Give it {block}x{block} blocks that overlap by "
+            f"{2 * MARGIN} pixels, as it can be far weaker on whole frames. {_LEFT_OUT}"
+        )
     if isinstance(model.net, AlignedUNet):
         return (
             f"Wrote {out}, without its alignment of frames: on moving footage it is several dB weaker than `denoise`."

@@ -100,7 +100,7 @@ def _budget(results: Results) -> str:
 def _residual_note(results: Results) -> str | None:
     rows = (row for row in results["rows"] if row.get("backbone", {}).get("residual") is True)
     labels = ", ".join(dict.fromkeys(results["conditions"][row["condition"]]["label"] for row in rows))
-    return f"{labels}: UDVD is residual, unlike the paper's. backbone.residual=false undoes that." if labels else None
+    return f"{labels}: UDVD is residual, unlike the paper's; the manual says what quick changes." if labels else None
 
 
 def score_table(results: Results) -> Table:
