@@ -33,6 +33,8 @@ from rawvid.sensor.noise_curve import NoiseCurve
 from rawvid.stage import complete, pending
 
 _SCORED_FRAMES = 10
+_LEAST_VARIANCE = 0.5
+"""In DN squared."""
 _MOST_PASSES, _FEWEST_STEPS = 10, 50
 """After more passes over a short clip, the network starts to learn that clip's own noise."""
 
@@ -84,6 +86,8 @@ def _fine_tune(
     start, examined = denoiser.model, examine(recordings)
     if not examined["noise"]:
         return {"adapted": False, "note": "Not adapted: the frames are too small or too even to measure noise in."}
+    if recordings[0].dtype.kind != "f" and np.median(np.array(examined["noise"]["points"])[:, 1]) < _LEAST_VARIANCE:
+        return {"adapted": False, "note": "Not adapted: the noise is mostly rounding, which the score cannot judge."}
     # Moving texture passes for spatial correlation and row noise with `ruled_out`, but not with the noise estimate.
     white = not examined["noise"]["neighbours"]
     ruled_out = [
