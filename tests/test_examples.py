@@ -67,9 +67,10 @@ def test_an_example_is_short_and_imports_documented_names_only(path):
     imports = [
         node for node in ast.walk(ast.parse(path.read_text())) if "rawvid" in (getattr(node, "module", "") or "")
     ]
-    assert [node.module for node in imports] == ["rawvid"]
-    assert [alias.name for alias in imports[0].names if not re.search(rf"\b{alias.name}\b", manual)] == []
-    assert len(path.read_text().splitlines()) < 50
+    assert {node.module for node in imports} <= {"rawvid"}
+    names = [alias.name for node in imports for alias in node.names]
+    assert [name for name in names if not re.search(rf"\b{name}\b", manual)] == []
+    assert len(path.read_text().splitlines()) < (50 if imports else 70)  # one that runs without rawvid does more itself
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

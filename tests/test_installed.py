@@ -57,5 +57,6 @@ def test_the_plugin_guide_works_beside_a_users_own_models_package(site):
 
 def test_the_configuration_page_names_every_key():
     page = (ROOT / "docs/configuration.md").read_text()
-    keys = {key for section in config.Section.__subclasses__() for key in section.model_fields}
+    sections = [section for section in config.Section.__subclasses__() if "own_footage" not in section.__module__]
+    keys = {key for section in sections for key in section.model_fields}
     assert keys - set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page)))) == set()

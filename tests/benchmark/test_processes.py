@@ -198,7 +198,7 @@ def test_a_full_disk_and_a_damaged_checkpoint_lose_one_interval(sample, undistur
     monkeypatch.setattr(Path, "write_bytes", filling)
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     assert main(arguments(sample, "out", LONGER)) == 1
-    assert "resume.ckpt: No space left on device. Free some space" in capsys.readouterr().err
+    assert "resume.ckpt: the disk is full (No space left on device). Free some space" in capsys.readouterr().err
     assert main(arguments(sample, "out", LONGER)) == 1
     write_bytes(saves[0].with_name("resume.ckpt"), b"half a checkpoint")
     assert main(arguments(sample, "out", LONGER)) == 0

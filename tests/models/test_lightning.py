@@ -52,7 +52,9 @@ def test_all_four_calls_work_on_plain_tensors_with_the_users_callback_and_logger
     own = trainer(logger=CSVLogger("logs"), callbacks=[best], enable_checkpointing=True, log_every_n_steps=1)
     own.fit(model, loader, loader)
     assert {"loss/l2", "val/psnr"} <= set(next(Path("logs").rglob("metrics.csv")).read_text().split()[0].split(","))
-    outputs = torch.cat(own.predict(Denoiser.load_from_checkpoint(best.best_model_path), DataLoader(noisy, 3)))
+    outputs = torch.cat(
+        own.predict(Denoiser.load_from_checkpoint(best.best_model_path), DataLoader(noisy, batch_size=3))
+    )
     pairs = zip(clean[:, 2].numpy(), outputs.clamp(0, 1).numpy(), strict=True)
     expected = np.mean([peak_signal_noise_ratio(*pair, data_range=1) for pair in pairs])
     assert own.validate(model, loader)[0]["val/psnr"] == pytest.approx(expected, abs=1e-3)
@@ -153,7 +155,7 @@ def test_tensors_of_another_pattern_are_shifted_and_two_loaders_are_scored_apart
     own.save_checkpoint("model.ckpt")
     model, expected = Denoiser.load_from_checkpoint("model.ckpt", plugins=[Told], cfa="RGGB"), noisy[:, 2] + 0.25
     expected[..., 1::2, 1::2] -= noisy[:, 2, :, 1::2, 1::2] / 2
-    torch.testing.assert_close(torch.cat(own.predict(model, DataLoader(noisy, 2))), expected)
+    torch.testing.assert_close(torch.cat(own.predict(model, DataLoader(noisy, batch_size=2))), expected)
     loaders = [DataLoader(TensorDataset(noisy, truth), 2) for truth in (clean, expected)]
     together, alone = own.test(model, loaders)[0], [own.test(model, loader)[0]["test/psnr"] for loader in loaders]
     assert [together[f"test/psnr/dataloader_idx_{n}"] for n in range(2)] == alone

@@ -118,7 +118,7 @@ def test_matlab_ssim_filters_the_volume():
     luminance = (2 * mean(x) * mean(y) + 1e-4) / (mean(x) ** 2 + mean(y) ** 2 + 1e-4)
     spread = mean(x * x) - mean(x) ** 2 + mean(y * y) - mean(y) ** 2
     expected = (luminance * (2 * (mean(x * y) - mean(x) * mean(y)) + 9e-4) / (spread + 9e-4)).mean()
-    assert ssim(torch.tensor(x), torch.tensor(y), "matlab").item() == pytest.approx(expected, abs=1e-5)
+    assert ssim(torch.tensor(x)[None], torch.tensor(y)[None], "matlab").item() == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_blur_floor_is_a_gaussian_of_sigma_two():
