@@ -15,7 +15,7 @@ from rawvid.memory import require_memory
 MOST_PIXELS = 250_000_000
 MOST_FRAMES = 1_000_000
 _FEWEST_ROWS = 4
-_BYTES_A_PIXEL = 150
+_BYTES_A_PIXEL = 300
 """A little less than the peak memory of `denoise` grows by, for a mosaic."""
 
 NewFrames = Callable[[int, int], np.ndarray]
