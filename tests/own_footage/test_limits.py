@@ -62,7 +62,7 @@ def test_a_frame_that_cannot_fit_in_memory_is_refused_unread():
     tifffile.imwrite("a.tif", shape=(15_000, 15_000), dtype="u1")  # a sparse file
     with (
         limited(resource.RLIMIT_DATA, 8 * 10**9),
-        pytest.raises(RawvidError, match=r"a\.tif: .* needs 33.8 GB of memory"),
+        pytest.raises(RawvidError, match=r"a\.tif: .* needs 67.5 GB of memory"),
     ):
         rawvid.denoise("a.tif", "out", cfa="none")
 
