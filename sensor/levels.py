@@ -7,7 +7,11 @@ import numpy as np
 
 _BLOCK = 16
 _DITHER_SIDE = 256
-_WORTH_DITHERING = (0.7, 0.92)
+_WORTH_DITHERING, _WORTH_KEEPING_COUNTS = (1.3, 2), (0.7, 0.92)
+"""The power that denoising took away, over what dither would add: from none of it to all."""
+_SHIFTS_THE_MEAN = 0.5
+_RELUCTANCE = 0.15
+"""Without dither, a pixel keeps its code until it is this much past half way to the next."""
 _ROUNDING = 4 * np.finfo(np.float32).eps
 _FEWEST_SATURATED = np.ones((3, 3), np.uint8)
 
@@ -49,10 +53,11 @@ def _thresholds() -> np.ndarray:
 
 
 def _dither_strength(values: np.ndarray, noisy: np.ndarray) -> float:
-    """From 0 to 1. Dither adds noise, so it is used only if denoising took away as much."""
+    """From 0 to 1. Dither adds noise, so denoising must have taken more away, or as much if counts are at stake."""
     fraction = values - np.floor(values)
-    added, removed = (fraction * (1 - fraction)).mean(), np.square(values - noisy).mean()
-    return float(np.interp(removed / (added + 1e-12), _WORTH_DITHERING, (0, 1)))
+    added, removed = (fraction * (1 - fraction)).mean() + 1e-12, np.square(values - noisy).mean()
+    sparse = abs((values.round() - values).mean()) > _SHIFTS_THE_MEAN * added
+    return float(np.interp(removed / added, _WORTH_KEEPING_COUNTS if sparse else _WORTH_DITHERING, (0, 1)))
 
 
 def quantise(
@@ -65,10 +70,11 @@ def quantise(
     if dtype.kind == "f":
         return values.astype(dtype)
     values = values.astype(np.float64 if dtype.itemsize > 2 else np.float32)
+    strength = 1 if noisy is None else _dither_strength(values, noisy)
+    if noisy is not None and strength < 1:
+        values += (1 - strength) * (noisy - values).clip(-_RELUCTANCE, _RELUCTANCE)
     nearest, shift = values.round(), np.random.default_rng(seed).integers(_DITHER_SIDE, size=2).tolist()
-    tile = 0.5 + (np.roll(_thresholds(), shift, (0, 1)) - 0.5) * (
-        1 if noisy is None else _dither_strength(values, noisy)
-    )
+    tile = 0.5 + (np.roll(_thresholds(), shift, (0, 1)) - 0.5) * strength
     # What was a whole number before it was normalised, such as a blown highlight, stays that.
     fractions = np.where(np.abs(values - nearest) > _ROUNDING * np.abs(nearest), values - nearest, 0)
     for plane in colour_planes(fractions, cfa):

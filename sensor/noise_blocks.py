@@ -18,6 +18,7 @@ _RAMP_POWER = BLOCK * float(np.var(np.arange(BLOCK))) * BLOCK
 _ENOUGH_BLOCKS = 1500
 _CLEARLY_BETTER = 0.5
 """Flow finds a match in mere noise too, and that would hide some of it."""
+_LEFT_OF_SAME_SCENE = 0.3
 _MOST_CLIPPED = 0.03
 _SIDE, _SPANS = 768, 3
 _ADJACENT = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], np.float32) / 4
@@ -40,12 +41,14 @@ class Blocks:
     usable: np.ndarray
     temporal: bool = False
     """They are of differences between frames."""
+    same_scene: bool = False
+    """Most of the picture cancelled in those. Across a cut, a difference tells no more than one frame does."""
 
 
 def joined(parts: list[Blocks]) -> Blocks:
     arrays = (name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray))
     whole: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts], 1) for name in arrays}
-    return replace(parts[0], **whole)
+    return replace(parts[0], **whole, same_scene=any(part.same_scene for part in parts))
 
 
 def excerpt(frame: np.ndarray) -> np.ndarray:
@@ -156,4 +159,6 @@ def between(first: np.ndarray, second: np.ndarray) -> Blocks:
         # What chance alone explains is found from another block's change, and averages out.
         explained += np.square((change * slope).sum(-1))
         explained -= np.square((change * np.roll(slope, slope.shape[1] // 2 + 1, 1)).sum(-1))
-    return replace(_described(scene, signal, scene.var(-1) / 8, explained / BLOCK**2), temporal=True)
+    same_scene = bool(signal[own].var((1, 2)).sum() < _LEFT_OF_SAME_SCENE * blocks[own].var((1, 2)).sum())
+    described = _described(scene, signal, scene.var(-1) / 8, explained / BLOCK**2)
+    return replace(described, temporal=True, same_scene=same_scene)

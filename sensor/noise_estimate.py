@@ -29,8 +29,10 @@ _COLOURED = 2.2
 """Noise with this much more power at low frequencies than at high ones is correlated."""
 _STEEPEST_NOISE = 2.7
 """Correlated noise levels off at the lowest frequencies. A scene's power keeps rising, fourfold an octave or more."""
-_STEEPEST_ALONE, _UNEVEN, _COLOURLESS = 2.4, 1.35, 0.96
+_STEEPEST_ALONE, _UNEVEN, _COLOURLESS = 2.15, 1.35, 0.96
 """Within a frame, gravel can pass for smeared noise. But it is steeper, uneven, and the same in every colour."""
+_STRIPED = 0.8
+"""A block with little of its stripes in one half of the coefficients has much in the other: the next seem flatter."""
 _STEEPEST_IN_COLOUR, _COLOURFUL = 3.3, 0.5
 """What the colours share this little is noise, even if demosaicing made it steeper."""
 _ALL_TEXTURE = 4.0
@@ -38,6 +40,8 @@ _ALL_TEXTURE = 4.0
 _LEAK_LEFT = 3.0
 _SHARED_AT_LOW, _SHARED_AT_HIGH = 0.68, 0.3
 """Of a scene's power in these bands, the other colours of a mosaic explain at least about this much."""
+_ONLY_SCENE = 0.42
+"""From about this coherence at high frequencies, a mosaic's noise may as well be a hundredth of the power as a half."""
 _CAUTION = (2.5, 8), (0.8, 2.2)
 """By the scene's contrast over the noise. Where noise is faint there is little to gain, so doubt weighs more."""
 _SIGNIFICANT = 2.5
@@ -147,17 +151,29 @@ def _typical(bins: list[_Bin]) -> _Bin:
     return _Bin(power, shared, rougher, 0, float(leak), sum(one.count for one in bins), bins[0].temporal)
 
 
-def _correlated_spectrum(typical: list[_Bin], channels: int) -> np.ndarray | None:
+def _roughness(one: _Bin) -> float:
+    return float(one.rougher[_MIDDLE].mean() / one.power[_MIDDLE].mean())
+
+
+def _passes_for_noise(one: _Bin, spatial: _Bin, channels: int, same_scene: bool) -> bool:
+    """Of a bin whose power falls with the frequency."""
+    steepness = _steepness(one.power)
+    if channels == 3 and _coherence(one, _LOW) < _COLOURFUL:
+        return steepness < _STEEPEST_IN_COLOUR
+    if one.temporal and same_scene:
+        return steepness < _STEEPEST_NOISE
+    colourless = channels == 3 and _coherence(one, _MIDDLE) > _COLOURLESS
+    return steepness < _STEEPEST_ALONE and not (
+        colourless or _roughness(one) > _UNEVEN or _roughness(spatial) < _STRIPED
+    )
+
+
+def _correlated_spectrum(typical: list[_Bin], channels: int, same_scene: bool) -> np.ndarray | None:
     """The noise's power (64,) with a mean of one, unless it is white. Differences are asked first."""
     for one in reversed(typical):
         if one.power[_LOW].mean() < _COLOURED * one.power[_HIGH].mean():
             return None
-        uneven = one.rougher[_MIDDLE].mean() > _UNEVEN * one.power[_MIDDLE].mean()
-        uneven |= _steepness(one.power) > _STEEPEST_ALONE
-        like_texture = not one.temporal and (_coherence(one, _MIDDLE) > _COLOURLESS if channels == 3 else uneven)
-        colourful = channels == 3 and _coherence(one, _LOW) < _COLOURFUL
-        steepest = _STEEPEST_IN_COLOUR if colourful else _STEEPEST_NOISE
-        if _steepness(one.power) < steepest and _LEAK_LEFT * typical[-1].leak < 0.3 and not like_texture:
+        if _passes_for_noise(one, typical[0], channels, same_scene) and _LEAK_LEFT * typical[-1].leak < 0.3:
             power = one.power.copy()
             power[0] = power[_LOWEST].mean() * max(_steepness(power), 1) ** 0.5
             return power / power.mean()
@@ -170,9 +186,9 @@ def _coherence(one: _Bin, band: np.ndarray) -> float:
 
 
 def _bounds(
-    one: _Bin, leak: float, contrast: float, spectrum: np.ndarray | None, cfa: str | None
+    one: _Bin, leak: float, alike: float, contrast: float, spectrum: np.ndarray | None, cfa: str | None
 ) -> tuple[float, float]:
-    """The least and the most that the noise's variance can be."""
+    """The least and the most that the noise's variance can be. `alike` is the typical bin's coherence."""
     measured, lower = (_HIGH, _LOW) if spectrum is None else (_MIDDLE, _LOWEST)
     power = one.power if spectrum is None else one.power / spectrum
     band = power[measured]
@@ -186,7 +202,9 @@ def _bounds(
     # Aliasing makes fine texture look nearly white in a mosaic's planes, but it is the same in all of them.
     if cfa:
         at_low = power[_LOW].mean() * (1 - _coherence(one, _LOW) ** 2 / _SHARED_AT_LOW)
-        least = min(least, at_low, most * (1 - caution * _coherence(one, _HIGH) ** 2 / _SHARED_AT_HIGH))
+        at_high = _coherence(one, _HIGH)
+        texture = max(caution * at_high**2 / _SHARED_AT_HIGH, (max(at_high, alike) / _ONLY_SCENE) ** 6)
+        least = min(least, at_low, most * (1 - texture))
     return max(least, most / 2000), most
 
 
@@ -253,15 +271,16 @@ def estimate_noise(runs: Iterable[np.ndarray], cfa: str | None) -> NoiseEstimate
     typical = [_typical(bins) for source in zip(*rows, strict=True) if (bins := [one for one in source if one])]
     if not typical:
         return None
-    spectrum = None if cfa else _correlated_spectrum(typical, channels)
+    spectrum = None if cfa else _correlated_spectrum(typical, channels, sources[-1].same_scene)
     lines, points, contrast = [], [], float(sources[0].level.std())
+    alike = max(_coherence(typical[-1], _HIGH), 0)
     # In one frame, what looks like white noise in the shadows is more likely the scene.
     fit = _rising_or_falling_line if spectrum is not None or (temporal and not cfa) else _line
     for group in groups:
         found = []
         for bins in ([one for one in row if one] for row in group if any(row)):
             # What moves with the scene is no noise, however white it looks in one frame.
-            least, most = np.transpose([_bounds(one, bins[-1].leak, contrast, spectrum, cfa) for one in bins])
+            least, most = np.transpose([_bounds(one, bins[-1].leak, alike, contrast, spectrum, cfa) for one in bins])
             best = bins[most.argmin()]
             found.append((best.level, min(most.min(), least.max()), most.min(), best.count))
         lines.append(fit(np.array(found), float(sources[0].level.min())) if found else (0, 0, 0))

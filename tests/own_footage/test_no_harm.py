@@ -17,7 +17,11 @@ from rawvid.models import checkpoints
 from rawvid.models.tensor_files import write_tensors
 
 SWEEP = int(os.environ.get("RAWVID_SWEEP", 0))
-GRAINY, ONE_PHOTON = (149, 153, 165), 8
+ONE_PHOTON = 8
+LIKE_NOISE = {"stripes": 1058, "stripes and a cut": 1182, "grass": 1276, "print and a cut": 1078, "aliasing": 1248}
+UNTUNED = range(5000, 5000 + SWEEP)
+"""No threshold was chosen on these seeds. Move on to others once one has been."""
+HARMED = ()
 
 
 def discs(frames, side=64):
@@ -29,10 +33,10 @@ def grey(frames, **options):
     return rawvid.denoise(frames, cfa="none", **options)
 
 
-@pytest.mark.parametrize("seed", range(SWEEP or 16))
+@pytest.mark.parametrize("seed", UNTUNED or [*range(16), *LIKE_NOISE.values()])
 def test_no_generated_clip_ends_below_its_input(seed, request):
-    if seed in GRAINY:
-        request.applymarker(pytest.mark.xfail(reason="the photograph's own grain is taken for noise", strict=True))
+    if seed in HARMED:
+        request.applymarker(pytest.mark.xfail(reason="the scene's own finest texture is taken for noise", strict=True))
     clip = generated(seed)
     assert clip.gain(denoised(clip)) > -0.1, clip.description
 

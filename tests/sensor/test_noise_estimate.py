@@ -107,3 +107,11 @@ def test_dither_keeps_the_mean_of_any_fraction(value):
 def test_a_frame_that_hardly_changed_gets_no_dither():
     noisy = np.random.default_rng(0).integers(255, size=(1, 64, 64)).astype("f4")
     np.testing.assert_array_equal(quantise(noisy + 0.2, np.dtype("u1"), None, 0, noisy), noisy)
+
+
+def test_whole_numbers_lose_nothing_where_the_noise_is_hardly_more_than_rounding():
+    random = np.random.default_rng(0)
+    clean = random.uniform(20, 200, (1, 256, 256))
+    noisy = (clean + random.normal(0, 0.3, clean.shape)).round()
+    written = quantise(clean + random.normal(0, 0.15, clean.shape), np.dtype("u1"), None, 0, noisy)
+    assert np.square(written - clean).mean() < 0.8 * np.square(noisy - clean).mean()
