@@ -64,6 +64,10 @@ class Protocol:
         return (frame * span + 1e-3).floor() / span if self.whole_dn else frame
 
 
+_HELD_OUT = (
+    "Held-out PSNR estimates the output's PSNR against a noisy frame that the denoiser did not see. That frame's "
+    "noise shrinks all differences, but keeps their order."
+)
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in (
@@ -90,9 +94,15 @@ PROTOCOLS = {
         ),
         Protocol(
             "held_out",
-            "Held-out PSNR estimates the output's PSNR against a noisy frame that the denoiser did not "
-            "see. That frame's noise shrinks all differences, but keeps their order. Any other score is as in raw.",
+            f"{_HELD_OUT} Any other score is as in raw.",
             held_out=True,
+        ),
+        Protocol(
+            "held_out_delivered",
+            f"{_HELD_OUT} All scores are of what `rawvid denoise --float` writes, with its safeguards. These lift weak "
+            "methods the most; `--protocol held_out` scores the networks alone.",
+            held_out=True,
+            guarded=True,
         ),
         Protocol(
             "srgb",

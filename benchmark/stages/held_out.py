@@ -6,6 +6,7 @@ Such a frame's noise is independent of the output, so it adds one constant to ev
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 
 import kornia
 import torch
@@ -14,7 +15,8 @@ from torch import Tensor
 
 from rawvid.clip import NoisyClip
 from rawvid.datamodules.pipeline.store import FrameStore
-from rawvid.models.inference import denoise_clip
+from rawvid.models.guarded import denoise_guarded
+from rawvid.models.inference import Inference, denoise_clip
 from rawvid.models.predictor import Predictor
 from rawvid.sensor.diagnosis import diagnose
 from rawvid.sensor.metrics import decibels
@@ -59,14 +61,14 @@ class Errors:
 class _Excerpt:
     """Some frames from the middle of a clip, and the estimator that suits their noise and motion."""
 
-    def __init__(self, store: FrameStore, clip: int, targets: int, noise: NoiseCurve | None) -> None:
-        length, self.cfa = store.clips[clip].shape[0], store.clips[clip].sensor.cfa
+    def __init__(self, store: FrameStore, clip: int, targets: int, noise: NoiseCurve | None, guarded: bool) -> None:
+        length, self.cfa, self.guarded = store.clips[clip].shape[0], store.clips[clip].sensor.cfa, guarded
         count = min(length, targets + 2 * _CONTEXT)
         self.frames = store.read(clip, range((length - count) // 2, (length + count) // 2))
         self.targets = range(max(count - targets, 0) // 2, min((count + targets) // 2, count))
         self.noise = NoisyClip.of(self.frames, self.cfa, noise).noise_curve()
         self.variance = self.noise.variance(self.frames[None])[0]
-        diagnosis = diagnose([self.frames[:2]])
+        diagnosis = diagnose(self.frames[start : start + 2] for start in range(0, max(count - 1, 1), 2))
         found = diagnosis.against(("independent pixels", "independent frames"))
         shares = diagnosis.correlations or {}
         self.rows = shares["row"] if "row noise" in found and shares["row"] > shares["spatial"] else 0.0
@@ -94,7 +96,10 @@ class _Excerpt:
         return bool(stack.variance.mean() < _STILL_DRIFT * steps and steps < _STILL_CHANGE * expected)
 
     def _outputs(self, model: Predictor, frames: Tensor, noise: NoiseCurve, wanted: range) -> Tensor:
-        return torch.stack(list(denoise_clip(model, NoisyClip.of(frames, self.cfa, noise), frames=wanted)))
+        clip, settings = NoisyClip.of(frames, self.cfa, noise), Inference(keep_levels=self.guarded)
+        if self.guarded:
+            return torch.stack(list(islice(denoise_guarded(model, clip, settings, wanted.start), len(wanted))))
+        return torch.stack(list(denoise_clip(model, clip, settings, wanted)))
 
     def _nudge(self) -> Tensor:
         """A draw of noise like the frames' own. A clipped pixel would not follow it."""
@@ -150,10 +155,12 @@ class Comparison:
 class HeldOutScore:
     """Scores `targets` frames of each clip: the same for every method, and away from the clip's ends if it allows."""
 
-    def __init__(self, store: FrameStore, targets: int = TARGETS, noise: NoiseCurve | None = None) -> None:
+    def __init__(
+        self, store: FrameStore, targets: int = TARGETS, noise: NoiseCurve | None = None, guarded: bool = False
+    ) -> None:
         store.require_finite()
         self.store = store
-        self._excerpt = lru_cache(1)(lambda clip: _Excerpt(store, clip, targets, noise))
+        self._excerpt = lru_cache(1)(lambda clip: _Excerpt(store, clip, targets, noise, guarded))
 
     def estimator(self, clip: int) -> str:
         return self._excerpt(clip).estimator

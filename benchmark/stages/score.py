@@ -127,13 +127,14 @@ class HeldOut(_SequenceScores):
 
     def __init__(self, prediction: Prediction) -> None:
         label, inputs = f"{prediction.title}: held-out score", prediction.inputs
-        settings = [prediction.model.identity, source_hash(HeldOutScore)]
+        settings = [prediction.model.identity, source_hash(HeldOutScore), prediction.protocol.guarded]
         super().__init__(inputs.cache, label, settings, prediction.parents, inputs.parts)
         self.prediction = prediction
 
     @cached_property
     def _opened(self) -> tuple[Callable[[int], Predictor], HeldOutScore]:
-        return self.prediction.model.for_each_clip(), HeldOutScore(self.prediction.inputs.open())
+        score = HeldOutScore(self.prediction.inputs.open(), guarded=self.prediction.protocol.guarded)
+        return self.prediction.model.for_each_clip(), score
 
     def run(self, part: int) -> None:
         model_of, score = self._opened

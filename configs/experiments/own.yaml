@@ -2,7 +2,7 @@ include: raw-methods
 title: The paper's comparison on your own footage
 paper: ""
 profile: quick
-protocol: held_out
+protocol: held_out_delivered # these checkpoints are for `denoise`
 roots: {reds: null} # the generated sample, unless roots.reds names a download
 profiles:
   quick:

@@ -8,12 +8,13 @@ import scipy.stats
 import torch
 from generated import as_kind, moving
 
-from rawvid import Backbone, Objective
+from rawvid import Backbone, NoiseCurve, Objective
 from rawvid.benchmark.stages.held_out import HeldOutScore
 from rawvid.clip import NoisyClip
 from rawvid.datamodules.pipeline.store import FrameStore, write_clip
 from rawvid.models.checkpoints import load
-from rawvid.models.inference import denoise_clip
+from rawvid.models.guarded import denoise_guarded
+from rawvid.models.inference import Inference, denoise_clip
 from rawvid.models.predictor import Predictor
 from rawvid.sensor.description import Sensor
 
@@ -108,3 +109,23 @@ def test_only_a_gain_beyond_its_uncertainty_is_clear(tmp_path):
     verdicts = [score.compare(*pair) for pair in ((identity, mean), (mean, identity), (mean, mean))]
     assert [verdict.is_clear_gain for verdict in verdicts] == [True, False, False]
     assert abs(verdicts[0].after - verdicts[0].before - 10 * np.log10(2 / (4 / 3))) < 3 * verdicts[0].uncertainty < 1
+
+
+def test_one_odd_pair_of_frames_is_no_fixed_pattern(tmp_path):
+    random, wide = np.random.default_rng(0), scipy.ndimage.gaussian_filter(grey("still", 1)[0], (0, 1, 1))
+    errors = random.normal(0, 0.02, (9, *wide.shape))
+    errors[1] = 0.3 * errors[0] + 0.95 * errors[1]
+    noisy = np.stack([np.roll(wide, -3 * time, -1) for time in range(9)]) + errors
+    assert HeldOutScore(stored(tmp_path, noisy)).estimator(0).endswith("white noise")
+
+
+def test_the_guarded_score_follows_what_denoise_delivers(tmp_path):
+    clean = grey("drift")
+    noisy = clean + np.random.default_rng(0).normal(0, 0.01, clean.shape)
+    store, smear, noise = stored(tmp_path, noisy), plain(Blur(4)), NoiseCurve.of(0, 0.01**2)
+    clip = NoisyClip.of(torch.tensor(noisy).float(), None, noise)
+    delivered = denoise_guarded(smear, clip, Inference(keep_levels=True))
+    error = np.square(torch.stack(list(delivered)).numpy() - clean).mean()
+    guarded = HeldOutScore(store, noise=noise, guarded=True)(smear, 0)
+    assert guarded == pytest.approx(-10 * np.log10(error + 0.01**2), abs=0.2)
+    assert guarded > HeldOutScore(store, noise=noise)(smear, 0) + 3
