@@ -41,7 +41,7 @@ _LEAK_LEFT = 3.0
 _SHARED_AT_LOW, _SHARED_AT_HIGH = 0.68, 0.3
 """Of a scene's power in these bands, the other colours of a mosaic explain at least about this much."""
 _ONLY_SCENE = 0.42
-"""From about this coherence at high frequencies, a mosaic's noise may as well be a hundredth of the power as a half."""
+"""From about this coherence, a difference of mosaics is as likely to hold next to no noise as to be half noise."""
 _CAUTION = (2.5, 8), (0.8, 2.2)
 """By the scene's contrast over the noise. Where noise is faint there is little to gain, so doubt weighs more."""
 _SIGNIFICANT = 2.5
@@ -203,8 +203,9 @@ def _bounds(
     if cfa:
         at_low = power[_LOW].mean() * (1 - _coherence(one, _LOW) ** 2 / _SHARED_AT_LOW)
         at_high = _coherence(one, _HIGH)
-        texture = max(caution * at_high**2 / _SHARED_AT_HIGH, (max(at_high, alike) / _ONLY_SCENE) ** 6)
-        least = min(least, at_low, most * (1 - texture))
+        least = min(least, at_low, most * (1 - caution * at_high**2 / _SHARED_AT_HIGH))
+        if one.temporal:
+            least = min(least, most * (1 - (max(at_high, alike) / _ONLY_SCENE) ** 6))
     return max(least, most / 2000), most
 
 
