@@ -13,7 +13,7 @@ not_empty = $(if $(and $(filter command line,$(origin $1)),$(if $($1),,empty)),$
 FLAGS = $(call flag,DATA,--data) $(call flag,CLIPS,--clips) $(call flag,PROFILE,--profile) $(call flag,SEEDS,--seeds) \
 	$(call flag,DEVICES,--devices) $(call flag,NODES,--nodes) $(call switch,WANDB,--wandb) $(call switch,TUNE,--tune)
 
-.PHONY: help install starter perf gpu-check test test-gpu lint $(EXPERIMENTS)
+.PHONY: help install starter perf gpu-check test test-slow test-gpu lint $(EXPERIMENTS)
 
 help:
 	@echo 'make exp1 | exp2 | exp3   the three experiments; table1 and table2 give whole tables'
@@ -29,7 +29,7 @@ help:
 	@echo 'make perf                 speed beside a plain UDVD; ARGS=--help lists its options'
 	@echo 'make gpu-check            is this GPU right and fast? Under 8 minutes; writes runs/gpu-check.json'
 	@echo 'make install              TORCH_INDEX=URL takes PyTorch from there, for an older driver or GPU'
-	@echo 'make test | test-gpu | lint | starter'
+	@echo 'make test | test-slow | test-gpu | lint | starter'
 
 install: $(READY)
 
@@ -54,7 +54,10 @@ gpu-check: $(READY)
 	@exec $(BIN)/python -m perf.gpu_check $(ARGS)
 
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 -m 'not slow' $(ARGS)
+
+test-slow: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 -m slow $(ARGS)
 
 test-gpu: $(READY)
 	$(BIN)/python -m pytest -m gpu $(ARGS)

@@ -34,6 +34,7 @@ def test_the_wheel_holds_one_package_with_its_data(site):
     }
 
 
+@pytest.mark.slow
 def test_the_plugin_guide_works_beside_a_users_own_models_package(site):
     Path("models").mkdir()
     Path("models/__init__.py").write_text("MINE = True\n")

@@ -26,6 +26,7 @@ def follow(page):
             assert (main(words) if program == "rawvid" else subprocess.call([program, *words])) == 0, words
 
 
+@pytest.mark.slow
 def test_from_a_new_loss_to_a_table(cache, monkeypatch):
     monkeypatch.setenv("RAWVID_CACHE", str(cache))
     follow("tutorial-loss.md")
@@ -35,6 +36,7 @@ def test_from_a_new_loss_to_a_table(cache, monkeypatch):
     assert Path("huber-run/report.html").exists()
 
 
+@pytest.mark.slow
 def test_from_a_folder_of_frames_to_clean_footage():
     follow("tutorial-footage.md")
 

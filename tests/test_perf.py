@@ -9,6 +9,7 @@ from perf import gpu_check
 from perf.bench import Bench
 
 
+@pytest.mark.slow
 def test_the_benchmark_times_training_to_a_psnr_and_says_what_that_rests_on():
     options = ["--smoke", "--rounds", 1, "--only", "convergence", "--json", Path("perf.json").absolute()]
     finish(["env", "-u", "RAWVID_TEST_DATA", sys.executable, "-m", "perf", *options], cwd=ROOT)
@@ -23,6 +24,7 @@ def test_sides_take_turns_and_give_medians(tmp_path):
     assert Bench(tmp_path, None, 3, 1, [], True).alternate(dict.fromkeys("ab", times.__next__)) == {"a": 2, "b": 20}
 
 
+@pytest.mark.slow
 def test_the_gpu_check_is_a_smoke_test_on_a_cpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     done = finish([sys.executable, "-m", "perf.gpu_check", "--out", Path("check.json").absolute()], cwd=ROOT)

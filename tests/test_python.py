@@ -135,6 +135,7 @@ def test_a_run_takes_classes_and_instances_and_leaves_them_and_the_process_as_th
     assert rawvid.Denoiser.load_from_checkpoint("out/checkpoints/exp2-blind_spot-seed0.ckpt").net.blind
 
 
+@pytest.mark.slow
 def test_a_class_in_the_calling_script_is_checked_and_trained_in_two_processes(sample):
     script = CELL.format(power=2, offset=1) + (
         "print('started')\n"

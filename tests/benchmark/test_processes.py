@@ -16,6 +16,7 @@ from helpers import NEIGHBOR, RAWVID, assert_same_weights, finish, read_results,
 
 from rawvid.cli import main
 
+pytestmark = pytest.mark.slow
 CPU_ONLY = os.environ | {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
 ALL_OBJECTIVES = ["--only", "supervised,mf2f,blind_spot,cvf_sid", "--objective", NEIGHBOR]
 LONGER = ["--only", "noisy,mf2f,gold", "train.pretrain_steps=20", "train.steps=20", "launch.checkpoint_seconds=0"]

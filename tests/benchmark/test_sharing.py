@@ -92,6 +92,7 @@ def test_a_gpu_worker_trains_as_soon_as_it_can_and_leaves_flow_to_the_cpu(plan_o
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="CPU processes stand in for the GPU's")
+@pytest.mark.slow
 def test_workers_in_their_roles_give_one_processs_scores(smoke, monkeypatch):
     monkeypatch.setattr(local, "_workers", lambda *_: local._gpu_workers(1, 1))
     shared = smoke("exp2", only="mf2f", cache="own", **{"launch.devices": 2})

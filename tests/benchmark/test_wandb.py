@@ -58,6 +58,7 @@ def command(sample, tmp_path):
         yield lambda *more: finish([*words, *more], env=environment)
 
 
+@pytest.mark.slow
 def test_without_a_login_everything_is_kept_offline_by_the_first_rank(command):
     assert "W&B has no login" in command("--wandb", "--devices", 2, "--ddp").stderr
     pretraining, gold, summary = runs = offline_runs("out")

@@ -23,6 +23,7 @@ BUILT_IN = [name for name, point in installed("objectives").items() if point.val
 
 @pytest.mark.filterwarnings("error:.*another gradient")
 @pytest.mark.parametrize("objective", [*BUILT_IN, NEIGHBOR])
+@pytest.mark.slow
 def test_every_objective_keeps_the_contract(objective):
     check_objective(objective, {"class": "udvd", "width": 0.1}, supervised=objective == "supervised")
 
