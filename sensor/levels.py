@@ -21,6 +21,13 @@ def colour_planes(frame: np.ndarray, cfa: str | None) -> list[np.ndarray]:
     return [frame[0, row::2, column::2] for row in range(2) for column in range(2)] if cfa else list(frame)
 
 
+def local_mean(plane: np.ndarray, block: int = 8) -> np.ndarray:
+    """A smooth mean of (H, W) over about four blocks each way."""
+    height, width = plane.shape
+    coarse = cv2.resize(plane, (-(-width // block), -(-height // block)), interpolation=cv2.INTER_AREA)
+    return cv2.resize(cv2.GaussianBlur(coarse, (5, 5), 1, borderType=cv2.BORDER_REFLECT), (width, height))
+
+
 def keep_levels(output: np.ndarray, noisy: np.ndarray, cfa: str | None) -> None:
     """Give each plane of `output` the local means of `noisy`, and its blown highlights. Both are normalised (C, H, W).
 
@@ -52,12 +59,21 @@ def _thresholds() -> np.ndarray:
     return ((ranks + 0.5) / ranks.size).astype(np.float32)
 
 
-def _dither_strength(values: np.ndarray, noisy: np.ndarray) -> float:
-    """From 0 to 1. Dither adds noise, so denoising must have taken more away, or as much if counts are at stake."""
-    fraction = values - np.floor(values)
-    added, removed = (fraction * (1 - fraction)).mean() + 1e-12, np.square(values - noisy).mean()
-    sparse = abs((values.round() - values).mean()) > _SHIFTS_THE_MEAN * added
-    return float(np.interp(removed / added, _WORTH_KEEPING_COUNTS if sparse else _WORTH_DITHERING, (0, 1)))
+def _plan_dither(values: np.ndarray, noisy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For a plane: the values to write, and how strongly to dither each, from 0 to 1.
+
+    Dither adds noise, so denoising must have taken more away. Failing that, a pixel is rounded; or where rounding would
+    shift the local mean, as with sparse counts, it goes back to its noisy value.
+    """
+    rounding, removed = values.round() - values, noisy - values
+    added = np.abs(rounding) * (1 - np.abs(rounding))
+    shifts = np.abs(local_mean(rounding)) > _SHIFTS_THE_MEAN * local_mean(added)
+    kept, strength = (
+        float(np.interp(np.vdot(removed * where, removed) / (np.vdot(added, where) + 1e-12), worth, (0, 1)))
+        for where, worth in ((shifts, _WORTH_KEEPING_COUNTS), (~shifts, _WORTH_DITHERING))
+    )
+    back = np.where(shifts, (1 - kept) * removed, (1 - strength) * removed.clip(-_RELUCTANCE, _RELUCTANCE))
+    return values + back, np.where(shifts, 1, strength)
 
 
 def quantise(
@@ -65,19 +81,23 @@ def quantise(
 ) -> np.ndarray:
     """Denoised DN (C, H, W) as `dtype`. Integers are dithered, as rounding bands shadows and loses sparse counts.
 
-    Given the `noisy` frame, one that hardly changed is rounded after all.
+    Given the `noisy` frame, parts that hardly changed get no dither.
     """
     if dtype.kind == "f":
         return values.astype(dtype)
     values = values.astype(np.float64 if dtype.itemsize > 2 else np.float32)
-    strength = 1 if noisy is None else _dither_strength(values, noisy)
-    if noisy is not None and strength < 1:
-        values += (1 - strength) * (noisy - values).clip(-_RELUCTANCE, _RELUCTANCE)
+    strengths = np.ones_like(values)
+    # Dither adds a variance of a quarter at most, so ordinary noise needs no closer look.
+    if noisy is not None and np.square(values - noisy).mean() < _WORTH_DITHERING[1] / 4:
+        for plane, source, strength in zip(*(colour_planes(x, cfa) for x in (values, noisy, strengths)), strict=True):
+            plane[:], strength[:] = _plan_dither(plane, source)
     nearest, shift = values.round(), np.random.default_rng(seed).integers(_DITHER_SIDE, size=2).tolist()
-    tile = 0.5 + (np.roll(_thresholds(), shift, (0, 1)) - 0.5) * strength
+    tile = np.roll(_thresholds(), shift, (0, 1)) - 0.5
     # What was a whole number before it was normalised, such as a blown highlight, stays that.
     fractions = np.where(np.abs(values - nearest) > _ROUNDING * np.abs(nearest), values - nearest, 0)
-    for plane in colour_planes(fractions, cfa):
+    for plane, strength in zip(colour_planes(fractions, cfa), colour_planes(strengths, cfa), strict=True):
         height, width = plane.shape
-        plane += np.tile(tile, (-(-height // _DITHER_SIDE), -(-width // _DITHER_SIDE)))[:height, :width]
+        plane += (
+            0.5 + strength * np.tile(tile, (-(-height // _DITHER_SIDE), -(-width // _DITHER_SIDE)))[:height, :width]
+        )
     return (nearest + np.floor(fractions)).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)

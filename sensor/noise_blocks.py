@@ -18,7 +18,8 @@ _RAMP_POWER = BLOCK * float(np.var(np.arange(BLOCK))) * BLOCK
 _ENOUGH_BLOCKS = 1500
 _CLEARLY_BETTER = 0.5
 """Flow finds a match in mere noise too, and that would hide some of it."""
-_LEFT_OF_SAME_SCENE = 0.3
+_LEFT_OF_PIXELS, _LEFT_OF_MEANS = 0.3, 0.5
+"""Of a scene's variance, in the difference of two of its frames. Under strong noise only the blocks' means tell."""
 _MOST_CLIPPED = 0.03
 _SIDE, _SPANS = 768, 3
 _ADJACENT = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], np.float32) / 4
@@ -159,6 +160,10 @@ def between(first: np.ndarray, second: np.ndarray) -> Blocks:
         # What chance alone explains is found from another block's change, and averages out.
         explained += np.square((change * slope).sum(-1))
         explained -= np.square((change * np.roll(slope, slope.shape[1] // 2 + 1, 1)).sum(-1))
-    same_scene = bool(signal[own].var((1, 2)).sum() < _LEFT_OF_SAME_SCENE * blocks[own].var((1, 2)).sum())
+    left, whole = signal[own], blocks[own]
+    same_scene = bool(
+        left.var((1, 2)).sum() < _LEFT_OF_PIXELS * whole.var((1, 2)).sum()
+        or left.mean(-1).var(1).sum() < _LEFT_OF_MEANS * whole.mean(-1).var(1).sum()
+    )
     described = _described(scene, signal, scene.var(-1) / 8, explained / BLOCK**2)
     return replace(described, temporal=True, same_scene=same_scene)

@@ -31,6 +31,8 @@ _STEEPEST_NOISE = 2.7
 """Correlated noise levels off at the lowest frequencies. A scene's power keeps rising, fourfold an octave or more."""
 _STEEPEST_ALONE, _UNEVEN, _COLOURLESS = 2.15, 1.35, 0.96
 """Within a frame, gravel can pass for smeared noise. But it is steeper, uneven, and the same in every colour."""
+_ONE_WAY = 3.0
+"""Grass or wood has this much more power one way than the other."""
 _STRIPED = 0.8
 """A block with little of its stripes in one half of the coefficients has much in the other: the next seem flatter."""
 _STEEPEST_IN_COLOUR, _COLOURFUL = 3.3, 0.5
@@ -163,9 +165,9 @@ def _passes_for_noise(one: _Bin, spatial: _Bin, channels: int, same_scene: bool)
     if one.temporal and same_scene:
         return steepness < _STEEPEST_NOISE
     colourless = channels == 3 and _coherence(one, _MIDDLE) > _COLOURLESS
-    return steepness < _STEEPEST_ALONE and not (
-        colourless or _roughness(one) > _UNEVEN or _roughness(spatial) < _STRIPED
-    )
+    weaker, stronger = sorted(one.power[_LOW & side].mean() for side in (_ROWS > _COLUMNS, _ROWS < _COLUMNS))
+    textured = stronger > _ONE_WAY * weaker or _roughness(one) > _UNEVEN or _roughness(spatial) < _STRIPED
+    return steepness < _STEEPEST_ALONE and not (colourless or textured)
 
 
 def _correlated_spectrum(typical: list[_Bin], channels: int, same_scene: bool) -> np.ndarray | None:

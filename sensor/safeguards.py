@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from rawvid.sensor.levels import colour_planes
+from rawvid.sensor.levels import colour_planes, local_mean
 
 _RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _ISOLATED = 6.0
@@ -15,7 +15,6 @@ _MOST_DETAIL = 60.0
 """Under detail of this power the noise cannot be seen, and the least slip of a network is larger than it."""
 _EVENT_SIDE = 7
 _CLEAR_LOSS, _CLEAR_FLASH, _SOME_LOSS = 4.5, 4.0, 2.0
-_BLOCK = 8
 
 
 def lone_points(frame: np.ndarray, cfa: str | None) -> np.ndarray:
@@ -39,13 +38,6 @@ def without_points(frame: np.ndarray, points: np.ndarray, cfa: str | None) -> np
             padded = cv2.copyMakeBorder(plane, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
             plane[chosen] = cv2.medianBlur(padded, 3)[1:-1, 1:-1][chosen]
     return frame
-
-
-def local_mean(plane: np.ndarray, block: int = _BLOCK) -> np.ndarray:
-    """A smooth mean of (H, W) over about four blocks each way."""
-    height, width = plane.shape
-    coarse = cv2.resize(plane, (-(-width // block), -(-height // block)), interpolation=cv2.INTER_AREA)
-    return cv2.resize(cv2.GaussianBlur(coarse, (5, 5), 1, borderType=cv2.BORDER_REFLECT), (width, height))
 
 
 def significance(deviation: np.ndarray, side: int) -> np.ndarray:

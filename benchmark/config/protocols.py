@@ -99,7 +99,7 @@ PROTOCOLS = {
         ),
         Protocol(
             "held_out_delivered",
-            f"{_HELD_OUT} All scores are of what `rawvid denoise --float` writes, with its safeguards. These lift weak "
+            f"{_HELD_OUT} All scores are taken with `rawvid denoise`'s safeguards. These lift weak "
             "methods the most; `--protocol held_out` scores the networks alone.",
             held_out=True,
             guarded=True,

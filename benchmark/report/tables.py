@@ -127,7 +127,7 @@ def ranking_table(results: Results) -> Table:
             ]
             for place, (method, seeds) in enumerate(methods, 1)
         ]
-    note = "Close scores can swap two methods, and so can much clipping at black. SEEDS=0,1,2 shows the spread."
+    note = "Close scores can swap two methods, and so can much clipping at black. Several seeds show the spread."
     doubt = "The uncertainty is each score's own. Methods share most of it, so their differences are surer."
     header = ["Condition", "Rank", "Method", "Held-out PSNR", "Uncertainty (dB)", "Estimator"]
     return Table("Ranked without ground truth", header, rows, [note, doubt])

@@ -29,7 +29,7 @@ def _add_test_data(parser: argparse.ArgumentParser) -> None:
     _setting(parser, "--data", "data", "DIR", "the folder of downloaded datasets; without it, the generated sample")
     _setting(parser, "--clips", "clips", "DIR", "clean clips, as frame folders or videos, in place of the downloads")
     _setting(parser, "--cache", "cache", "DIR", "where stages are kept; $RAWVID_CACHE or runs/cache by default")
-    about = "how to score: raw, delivered, rvidenet, gaussian, held_out, held_out_delivered, srgb or cvf_sid"
+    about = "how to score, if not as the experiment does: raw, delivered, held_out or another in docs/datasets.md"
     _setting(parser, "--protocol", "protocol", "NAME", about)
 
 

@@ -70,6 +70,9 @@ def test_the_comparison_runs_on_own_footage_and_ranks_it(kind, cache, capsys):
     best = max(results["rows"], key=lambda row: row["held_out_psnr"])
     assert f"| Own footage | 1 | {best['label']} |" in Path("out/table.md").read_text()
     assert "real footage, after pretraining on sample data" in capsys.readouterr().out
+    if kind == "rgb":  # four steps leave a network far below the noisy input, which the safeguards hide
+        assert main([*words, "--only", "noisy,blind_spot", "--protocol", "held_out"]) == 0
+        assert read_results("out")["rows"][1]["held_out_psnr"] < results["rows"][1]["held_out_psnr"] - 1
 
 
 def test_denoising_in_mixed_precision_differs_only_by_rounding():

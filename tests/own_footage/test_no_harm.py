@@ -160,3 +160,27 @@ def test_any_checkpoint_is_held_to_the_measured_noise():
     unbounded = model(torch.tensor(noisy.astype("f4"))[:, None, None])[:, 0].numpy()
     assert gain(unbounded, noisy, clean) < -10
     assert gain(grey(noisy, checkpoint="smear.ckpt", plugins=[Smear]), noisy, clean) > -0.5
+
+
+@pytest.mark.parametrize("beside", [0.5, 2000])
+def test_sparse_counts_keep_their_mean_beside_a_brighter_part(beside):
+    clean = np.full((6, 96, 128), 0.1)
+    clean[..., 64:] = beside
+    noisy = np.random.default_rng(0).poisson(clean).clip(0, 1023).astype("u2")
+    assert grey(noisy, white=1023)[..., :48].mean() == pytest.approx(noisy[..., :48].mean(), rel=0.1)
+
+
+def test_a_single_frame_of_texture_that_runs_one_way_is_left_alone():
+    random = np.random.default_rng(0)
+    blades = scipy.ndimage.gaussian_filter(random.normal(size=(128, 128)), (3, 0.5))
+    clean = 128 + 25 * blades / blades.std()
+    noisy = (clean + random.normal(size=clean.shape)).round().astype("u1")
+    assert gain(grey(noisy), noisy, clean) > -0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_smeared_noise_that_is_as_strong_as_the_scene_is_removed(seed):
+    smeared = scipy.ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(4, 96, 96)), (0, 1.3, 1.3))
+    clean = np.broadcast_to(np.linspace(100, 140, 96), smeared.shape)
+    noisy = (clean + 8 * smeared / smeared.std()).round().astype("u1")
+    assert gain(grey(noisy), noisy, clean) > 5
