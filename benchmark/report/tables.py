@@ -49,7 +49,9 @@ def detail_table(results: Results) -> Table:
         notes.append(
             "Temporal PSNR scores the change in error from each frame to the next: the higher, the less flicker."
         )
-    return Table("Quality and cost", ["Condition", "Method", *metrics.values(), *costs], rows, notes)
+    columns = zip(["Condition", "Method", *metrics.values(), *costs], *rows, strict=True)
+    header, *rows = map(list, zip(*(column for column in columns if any(column[1:])), strict=True))
+    return Table("Quality and cost", header, rows, notes)
 
 
 def comparison_table(results: Results) -> Table:
