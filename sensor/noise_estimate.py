@@ -44,6 +44,7 @@ _SHARED_AT_LOW, _SHARED_AT_HIGH = 0.68, 0.3
 """Of a scene's power in these bands, the other colours of a mosaic explain at least about this much."""
 _ONLY_SCENE = 0.42
 """From about this coherence, a difference of mosaics is as likely to hold next to no noise as to be half noise."""
+_NO_FLAT_PART, _SHIFTED = (0.9, 0.6), 0.025
 _CAUTION = (2.5, 8), (0.8, 2.2)
 """By the scene's contrast over the noise. Where noise is faint there is little to gain, so doubt weighs more."""
 _SIGNIFICANT = 2.5
@@ -162,11 +163,13 @@ def _passes_for_noise(one: _Bin, spatial: _Bin, channels: int, same_scene: bool)
     steepness = _steepness(one.power)
     if channels == 3 and _coherence(one, _LOW) < _COLOURFUL:
         return steepness < _STEEPEST_IN_COLOUR
+    if _roughness(spatial) < _STRIPED:
+        return False
     if one.temporal and same_scene:
         return steepness < _STEEPEST_NOISE
     colourless = channels == 3 and _coherence(one, _MIDDLE) > _COLOURLESS
     weaker, stronger = sorted(one.power[_LOW & side].mean() for side in (_ROWS > _COLUMNS, _ROWS < _COLUMNS))
-    textured = stronger > _ONE_WAY * weaker or _roughness(one) > _UNEVEN or _roughness(spatial) < _STRIPED
+    textured = stronger > _ONE_WAY * weaker or _roughness(one) > _UNEVEN
     return steepness < _STEEPEST_ALONE and not (colourless or textured)
 
 
@@ -187,10 +190,22 @@ def _coherence(one: _Bin, band: np.ndarray) -> float:
     return float(product / np.sqrt(partner * one.power[band].sum() + 1e-60))
 
 
+def _aliased_share(one: _Bin) -> float:
+    """Of a difference of mosaics."""
+    return (max(_coherence(one, _HIGH), 0) / _ONLY_SCENE) ** 6
+
+
+def _typical_aliasing(typical: list[_Bin]) -> float:
+    """The least for any bin. If no part of a mosaic is flat, a shift by part of a pixel leaves aliases like noise."""
+    spatial, last = typical[0], typical[-1]
+    no_flat_part = _coherence(spatial, _LOW) > _NO_FLAT_PART[0] and _coherence(spatial, _HIGH) > _NO_FLAT_PART[1]
+    return 1 if no_flat_part and last.leak > _SHIFTED else _aliased_share(last)
+
+
 def _bounds(
-    one: _Bin, leak: float, alike: float, contrast: float, spectrum: np.ndarray | None, cfa: str | None
+    one: _Bin, leak: float, aliasing: float, contrast: float, spectrum: np.ndarray | None, cfa: str | None
 ) -> tuple[float, float]:
-    """The least and the most that the noise's variance can be. `alike` is the typical bin's coherence."""
+    """The least and the most that the noise's variance can be."""
     measured, lower = (_HIGH, _LOW) if spectrum is None else (_MIDDLE, _LOWEST)
     power = one.power if spectrum is None else one.power / spectrum
     band = power[measured]
@@ -204,10 +219,9 @@ def _bounds(
     # Aliasing makes fine texture look nearly white in a mosaic's planes, but it is the same in all of them.
     if cfa:
         at_low = power[_LOW].mean() * (1 - _coherence(one, _LOW) ** 2 / _SHARED_AT_LOW)
-        at_high = _coherence(one, _HIGH)
-        least = min(least, at_low, most * (1 - caution * at_high**2 / _SHARED_AT_HIGH))
+        least = min(least, at_low, most * (1 - caution * _coherence(one, _HIGH) ** 2 / _SHARED_AT_HIGH))
         if one.temporal:
-            least = min(least, most * (1 - (max(at_high, alike) / _ONLY_SCENE) ** 6))
+            least = min(least, most * (1 - max(_aliased_share(one), aliasing)))
     return max(least, most / 2000), most
 
 
@@ -276,14 +290,14 @@ def estimate_noise(runs: Iterable[np.ndarray], cfa: str | None) -> NoiseEstimate
         return None
     spectrum = None if cfa else _correlated_spectrum(typical, channels, sources[-1].same_scene)
     lines, points, contrast = [], [], float(sources[0].level.std())
-    alike = max(_coherence(typical[-1], _HIGH), 0)
+    aliasing = _typical_aliasing(typical)
     # In one frame, what looks like white noise in the shadows is more likely the scene.
     fit = _rising_or_falling_line if spectrum is not None or (temporal and not cfa) else _line
     for group in groups:
         found = []
         for bins in ([one for one in row if one] for row in group if any(row)):
             # What moves with the scene is no noise, however white it looks in one frame.
-            least, most = np.transpose([_bounds(one, bins[-1].leak, alike, contrast, spectrum, cfa) for one in bins])
+            least, most = np.transpose([_bounds(one, bins[-1].leak, aliasing, contrast, spectrum, cfa) for one in bins])
             best = bins[most.argmin()]
             found.append((best.level, min(most.min(), least.max()), most.min(), best.count))
         lines.append(fit(np.array(found), float(sources[0].level.min())) if found else (0, 0, 0))

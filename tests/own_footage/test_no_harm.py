@@ -19,7 +19,8 @@ from rawvid.models.tensor_files import write_tensors
 SWEEP = int(os.environ.get("RAWVID_SWEEP", 0))
 ONE_PHOTON = 8
 LIKE_NOISE = {"stripes": 1058, "stripes and a cut": 1182, "grass": 1276, "print and a cut": 1078, "aliasing": 1248}
-UNTUNED = range(5000, 5000 + SWEEP)
+LIKE_NOISE |= {"drifting aliases": 5164, "stripes that look alike across a cut": 6085}
+UNTUNED = range(7000, 7000 + SWEEP)
 """No threshold was chosen on these seeds. Move on to others once one has been."""
 HARMED = ()
 
