@@ -22,7 +22,7 @@ LIKE_NOISE = {"stripes": 1058, "stripes and a cut": 1182, "grass": 1276, "print 
 LIKE_NOISE |= {"drifting aliases": 5164, "stripes that look alike across a cut": 6085}
 UNTUNED = range(7000, 7000 + SWEEP)
 """No threshold was chosen on these seeds. Move on to others once one has been."""
-HARMED = ()
+HARMED = (7049, 7069)
 
 
 def discs(frames, side=64):
