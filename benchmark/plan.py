@@ -15,6 +15,7 @@ from rawvid.benchmark.stages.places import places
 from rawvid.benchmark.stages.predict import Denoise, Preview
 from rawvid.benchmark.stages.score import HeldOut, Score, built_metrics
 from rawvid.benchmark.stages.train import Train
+from rawvid.datamodules.folder import Folder
 from rawvid.datamodules.frames import Split
 from rawvid.datamodules.pipeline.calibration import NoiseFit
 from rawvid.datamodules.pipeline.motion import Motion
@@ -86,12 +87,15 @@ def _entry(cell: Cell, previewed: list[Split], validated: bool, shown: bool = Tr
     held_out, submits = shown and setting.protocol.held_out, camera.reader.submission is not None
     # If there is no other figure to give, asking for the missing ground truth names the sequence that lacks it.
     scored = camera.has("test", "clean") or not (setting.protocol.held_out or submits)
+    rest = (
+        camera.store("train", "noisy") if isinstance(camera.reader, Folder) and camera.has("train", "noisy") else None
+    )
     kept = submits or setting.experiment.report.save_clips
     return Entry(
         cell,
         Score(prediction, camera.store("test", "clean"), _metrics(setting.experiment)) if scored else None,
         cell.validation() if validated and not cell.choice else None,
-        HeldOut(prediction) if held_out else None,
+        HeldOut(prediction, rest) if held_out else None,
         Denoise(prediction) if shown and kept and not cell.column.method.floor else None,
         {split: _preview(cell, split) for split in previewed},
         _entry(cell.before, [], validated=False, shown=False) if cell.before else None,

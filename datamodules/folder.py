@@ -63,6 +63,11 @@ def excerpts(recordings: list[Recording], frames: int | None, most: int | None) 
     return [runs[place] for place in spread(len(runs), most or len(runs))]
 
 
+def without_band(name: str) -> str:
+    """What the names of clips share that are bands of the same frames."""
+    return re.sub(rf", (?:{'|'.join(band for _, band, _, _ in _BANDS)})(, [RGB])?$", r"\1", name)
+
+
 class Folder(Footage):
     """Camera raw, TIFF, PNG, .npy, HDF5 or video files; Bayer, grey or RGB.
 

@@ -3,7 +3,7 @@
 Such a frame's noise is independent of the output, so it adds one constant to every method's squared error.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -14,7 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rawvid.clip import NoisyClip
-from rawvid.datamodules.pipeline.store import FrameStore
+from rawvid.datamodules.folder import without_band
+from rawvid.datamodules.pipeline.store import ClipInfo, FrameStore
 from rawvid.models.guarded import denoise_guarded
 from rawvid.models.inference import Inference, denoise_clip
 from rawvid.models.predictor import Predictor
@@ -58,15 +59,31 @@ class Errors:
         return decibels(self.total.sum() / self.pixels.sum()).item()
 
 
+def _other_bands(store: FrameStore, of: ClipInfo, frames: range) -> Iterator[Tensor]:
+    for number, clip in enumerate(store.clips):
+        if clip.name != of.name and without_band(clip.name) == without_band(of.name):
+            yield store.read(number, frames)
+
+
 class _Excerpt:
     """Some frames from the middle of a clip, and the estimator that suits their noise and motion."""
 
-    def __init__(self, store: FrameStore, clip: int, targets: int, noise: NoiseCurve | None, guarded: bool) -> None:
+    def __init__(
+        self,
+        store: FrameStore,
+        clip: int,
+        targets: int,
+        noise: NoiseCurve | None,
+        guarded: bool,
+        rest: FrameStore | None,
+    ) -> None:
         length, self.cfa, self.guarded = store.clips[clip].shape[0], store.clips[clip].sensor.cfa, guarded
         count = min(length, targets + 2 * _CONTEXT)
-        self.frames = store.read(clip, range((length - count) // 2, (length + count) // 2))
+        self.frames = store.read(clip, shown := range((length - count) // 2, (length + count) // 2))
         self.targets = range(max(count - targets, 0) // 2, min((count + targets) // 2, count))
-        self.noise = NoisyClip.of(self.frames, self.cfa, noise).noise_curve()
+        # A narrow band may have no flat part, and its noise would then be measured too high.
+        bands = [self.frames, *(_other_bands(rest, store.clips[clip], shown) if rest else ())]
+        self.noise = NoisyClip.of(torch.cat(bands, 2), self.cfa, noise).noise_curve()
         self.variance = self.noise.variance(self.frames[None])[0]
         diagnosis = diagnose(self.frames[start : start + 2] for start in range(0, max(count - 1, 1), 2))
         found = diagnosis.against(("independent pixels", "independent frames"))
@@ -153,14 +170,22 @@ class Comparison:
 
 
 class HeldOutScore:
-    """Scores `targets` frames of each clip: the same for every method, and away from the clip's ends if it allows."""
+    """Scores `targets` frames of each clip: the same for every method, and away from the clip's ends if it allows.
+
+    Other bands of the same frames in `rest` help to measure the noise.
+    """
 
     def __init__(
-        self, store: FrameStore, targets: int = TARGETS, noise: NoiseCurve | None = None, guarded: bool = False
+        self,
+        store: FrameStore,
+        targets: int = TARGETS,
+        noise: NoiseCurve | None = None,
+        guarded: bool = False,
+        rest: FrameStore | None = None,
     ) -> None:
         store.require_finite()
         self.store = store
-        self._excerpt = lru_cache(1)(lambda clip: _Excerpt(store, clip, targets, noise, guarded))
+        self._excerpt = lru_cache(1)(lambda clip: _Excerpt(store, clip, targets, noise, guarded, rest))
 
     def estimator(self, clip: int) -> str:
         return self._excerpt(clip).estimator

@@ -125,15 +125,16 @@ class HeldOut(_SequenceScores):
     kind = "held-out"
     basis = "the held-out score on the training clips, as there are no validation clips with ground truth"
 
-    def __init__(self, prediction: Prediction) -> None:
+    def __init__(self, prediction: Prediction, rest: StoreStage | None = None) -> None:
         label, inputs = f"{prediction.title}: held-out score", prediction.inputs
         settings = [prediction.model.identity, source_hash(HeldOutScore), prediction.protocol.guarded]
-        super().__init__(inputs.cache, label, settings, prediction.parents, inputs.parts)
-        self.prediction = prediction
+        super().__init__(inputs.cache, label, settings, [*prediction.parents, rest], inputs.parts)
+        self.prediction, self.rest = prediction, rest
 
     @cached_property
     def _opened(self) -> tuple[Callable[[int], Predictor], HeldOutScore]:
-        score = HeldOutScore(self.prediction.inputs.open(), guarded=self.prediction.protocol.guarded)
+        rest = self.rest.open() if self.rest else None
+        score = HeldOutScore(self.prediction.inputs.open(), guarded=self.prediction.protocol.guarded, rest=rest)
         return self.prediction.model.for_each_clip(), score
 
     def run(self, part: int) -> None:

@@ -8,6 +8,7 @@ import scipy.stats
 import torch
 from generated import as_kind, moving
 
+import rawvid
 from rawvid import Backbone, NoiseCurve, Objective
 from rawvid.benchmark.stages.held_out import HeldOutScore
 from rawvid.clip import NoisyClip
@@ -129,3 +130,13 @@ def test_the_guarded_score_follows_what_denoise_delivers(tmp_path):
     guarded = HeldOutScore(store, noise=noise, guarded=True)(smear, 0)
     assert guarded == pytest.approx(-10 * np.log10(error + 0.01**2), abs=0.2)
     assert guarded > HeldOutScore(store, noise=noise)(smear, 0) + 3
+
+
+def test_the_noise_of_a_textured_band_is_measured_with_the_other_bands():
+    random = np.random.default_rng(0)
+    clean = np.full((3, 128, 128), 0.5)
+    clean[:, 48:78] += random.normal(0, 0.03, (3, 30, 128))  # as spray, new in each frame
+    np.save("in.npy", (clean + random.normal(0, 0.02, clean.shape)).astype("f4"))
+    camera = {"camera.cfa": "none", "camera.white": 1, "subset.size": 128}
+    (row,) = rawvid.run("own", "smoke", data="in.npy", only="noisy", figures=False, **camera)["rows"]
+    assert row["held_out_psnr"] == pytest.approx(-10 * np.log10(2 * 0.02**2), abs=0.5)

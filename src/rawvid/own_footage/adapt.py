@@ -115,7 +115,8 @@ def _fine_tune(
     held_out = footage.store("test", "noisy")
     with showing_progress(stages := pending([held_out, training])):
         complete(stages)
-    found = HeldOutScore(held_out.open(), _SCORED_FRAMES, given).compare(start, training.load().to(runtime.device()))
+    score = HeldOutScore(held_out.open(), _SCORED_FRAMES, given, rest=footage.store("train", "noisy").open())
+    found = score.compare(start, training.load().to(runtime.device()))
     if found.is_clear_gain:
         write(experiment.out / "adapted.ckpt", training.checkpoint.read_bytes())
     return _outcome(name, found)
