@@ -39,7 +39,8 @@ def test_the_splits_share_no_row_and_keep_the_pattern(storage):
 def test_adapting_mends_weights_that_do_not_suit_the_footage():
     noisy, clean = record(9, (160, 128))
     content = read_checkpoint(STARTER)
-    content["state_dict"]["net.forward_step.head.weight"] *= 0.3
+    for step in ("backward", "forward"):
+        content["state_dict"][f"net.{step}_step.head.weight"] *= 0.3
     write_tensors(Path("weak.ckpt"), content)
     plain = rawvid.denoise(save(noisy), "plain", "weak.ckpt", **CAMERA)
     adapted = rawvid.denoise("in", "adapted", "weak.ckpt", adapt=True, settings=BRIEFLY | {"train.lr": 1e-3}, **CAMERA)

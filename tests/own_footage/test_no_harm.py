@@ -111,9 +111,9 @@ def test_hot_pixels_spoil_no_neighbour_and_go_if_asked():
 
 
 def test_sparse_counts_keep_their_mean():
-    noisy = np.random.default_rng(0).poisson(discs(8) * 0.1).astype("u1")
+    noisy = np.random.default_rng(0).poisson(discs(8, 128) * 0.1).astype("u1")
     assert grey(noisy).mean() == pytest.approx(noisy.mean(), rel=0.05)
-    assert gain(grey(noisy, as_float=True), noisy, discs(8) * 0.1) > 10
+    assert gain(grey(noisy, as_float=True), noisy, discs(8, 128) * 0.1) > 10
 
 
 def test_a_gain_that_changes_within_the_clip_is_followed():
