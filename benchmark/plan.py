@@ -19,6 +19,8 @@ from rawvid.datamodules.folder import Folder
 from rawvid.datamodules.frames import Split
 from rawvid.datamodules.pipeline.calibration import NoiseFit
 from rawvid.datamodules.pipeline.motion import Motion
+from rawvid.datamodules.pipeline.prepare import StoreStage
+from rawvid.datamodules.pipeline.prepared import PreparedFootage
 from rawvid.errors import RawvidError
 from rawvid.files import digest
 from rawvid.models.scoring import score_frame
@@ -82,20 +84,24 @@ def _preview(cell: Cell, split: Split) -> Preview:
     return Preview(cell.prediction(split), places(cell.camera.clips(split), split, cell.setting.experiment.report))
 
 
+def _other_rows(camera: PreparedFootage) -> StoreStage | None:
+    """A folder's training clips are the rest of its test frames."""
+    return (
+        camera.store("train", "noisy") if isinstance(camera.reader, Folder) and camera.has("train", "noisy") else None
+    )
+
+
 def _entry(cell: Cell, previewed: list[Split], validated: bool, shown: bool = True) -> Entry:
     setting, camera, prediction = cell.setting, cell.setting.camera, cell.prediction("test")
     held_out, submits = shown and setting.protocol.held_out, camera.reader.submission is not None
     # If there is no other figure to give, asking for the missing ground truth names the sequence that lacks it.
     scored = camera.has("test", "clean") or not (setting.protocol.held_out or submits)
-    rest = (
-        camera.store("train", "noisy") if isinstance(camera.reader, Folder) and camera.has("train", "noisy") else None
-    )
     kept = submits or setting.experiment.report.save_clips
     return Entry(
         cell,
         Score(prediction, camera.store("test", "clean"), _metrics(setting.experiment)) if scored else None,
         cell.validation() if validated and not cell.choice else None,
-        HeldOut(prediction, rest) if held_out else None,
+        HeldOut(prediction, _other_rows(camera)) if held_out else None,
         Denoise(prediction) if shown and kept and not cell.column.method.floor else None,
         {split: _preview(cell, split) for split in previewed},
         _entry(cell.before, [], validated=False, shown=False) if cell.before else None,

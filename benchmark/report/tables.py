@@ -1,5 +1,6 @@
 """The tables that follow the main one: costs, verdicts, tuning, single sequences and references."""
 
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -49,9 +50,8 @@ def detail_table(results: Results) -> Table:
         notes.append(
             "Temporal PSNR scores the change in error from each frame to the next: the higher, the less flicker."
         )
-    columns = zip(["Condition", "Method", *metrics.values(), *costs], *rows, strict=True)
-    header, *rows = map(list, zip(*(column for column in columns if any(column[1:])), strict=True))
-    return Table("Quality and cost", header, rows, notes)
+    across = Table("Quality and cost", ["Condition", "Method", *metrics.values(), *costs], rows, notes).transposed()
+    return replace(across, rows=[column for column in across.rows if any(column[1:])]).transposed()
 
 
 def comparison_table(results: Results) -> Table:
