@@ -44,7 +44,7 @@ def expose(srgb: np.ndarray, cfa: str, neutral: tuple[float, ...], exposure: flo
 
 def expose_sidd(srgb: np.ndarray, kelvin: str, brightness: str) -> Tensor:
     """A clean BGGR mosaic in [0, 1], metered to SIDD's level."""
-    # A sum in fp32 depends on the number of threads, and its last bit would change the whole draw of noise.
+    # A sum in fp32 depends on the number of threads, and its last bit can change the draw of noise.
     metered = expose(srgb, "BGGR", SIDD_NEUTRALS[kelvin], 1).double().mean().clamp(min=1e-3).item()
     return expose(srgb, "BGGR", SIDD_NEUTRALS[kelvin], _SIDD_MEAN * 2 ** _SIDD_STOPS[brightness] / metered)
 

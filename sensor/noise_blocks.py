@@ -46,6 +46,12 @@ class Blocks:
     """Most of the picture cancelled in those. Across a cut, a difference tells no more than one frame does."""
 
 
+def kurtosis(coefficients: np.ndarray) -> float:
+    """Of the pixels of blocks (N, 64), each about its own mean and deviation. Gaussian noise gives a little under 3."""
+    squares = np.square(coefficients @ _DCT.T, dtype=float)
+    return float(np.square(squares / squares.mean(1, keepdims=True)).mean())
+
+
 def joined(parts: list[Blocks]) -> Blocks:
     arrays = (name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray))
     whole: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts], 1) for name in arrays}

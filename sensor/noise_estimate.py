@@ -13,7 +13,7 @@ import numpy as np
 import scipy.fft
 import scipy.optimize
 
-from rawvid.sensor.noise_blocks import BLOCK, Blocks, between, is_blank, joined, sampled_planes, within
+from rawvid.sensor.noise_blocks import BLOCK, Blocks, between, is_blank, joined, kurtosis, sampled_planes, within
 
 RUN = 3
 """Consecutive frames that are of use together."""
@@ -33,6 +33,8 @@ _STEEPEST_ALONE, _UNEVEN, _COLOURLESS = 2.15, 1.35, 0.96
 """Within a frame, gravel can pass for smeared noise. But it is steeper, uneven, and the same in every colour."""
 _ONE_WAY = 3.0
 """Grass or wood has this much more power one way than the other."""
+_STEEP, _HEAVY_TAILS = 1.8, 2.9
+"""Edges and specks make texture both steep and heavy-tailed. Developed noise can be either."""
 _STRIPED = 0.8
 """A block with little of its stripes in one half of the coefficients has much in the other: the next seem flatter."""
 _STEEPEST_IN_COLOUR, _COLOURFUL = 3.3, 0.5
@@ -83,6 +85,7 @@ class _Bin:
     leak: float
     count: int
     temporal: bool
+    kurtosis: float
 
 
 def _flattest(blocks: Blocks, members: np.ndarray) -> _Bin:
@@ -101,7 +104,8 @@ def _flattest(blocks: Blocks, members: np.ndarray) -> _Bin:
         chosen.append(kept)
     where = planes[np.concatenate(chosen)], places[np.concatenate(chosen)]
     level, leak = float(blocks.level[where].mean()), max(float(blocks.leak[where].mean()), 0)
-    return _Bin(sums[0] + 1e-30, sums[2:], sums[1], level, leak, count, blocks.temporal)
+    peaked = kurtosis(coefficients[order[: 3 * count]])
+    return _Bin(sums[0] + 1e-30, sums[2:], sums[1], level, leak, count, blocks.temporal, peaked)
 
 
 def _binned(sources: list[Blocks], planes: slice) -> list[list[_Bin | None]]:
@@ -141,6 +145,7 @@ def _steepness(power: np.ndarray) -> float:
 
 def _typical(bins: list[_Bin]) -> _Bin:
     """The mean of the half of the bins that look least like a scene, each scaled to a power of one."""
+    peaked = float(np.average([one.kurtosis for one in bins], weights=[one.count for one in bins]))
     bins = sorted(
         bins,
         key=lambda one: (
@@ -151,7 +156,7 @@ def _typical(bins: list[_Bin]) -> _Bin:
     weights = np.array([one.count / one.power.mean() for one in bins]) / sum(one.count for one in bins)
     fields = zip(*((one.power, one.shared, one.rougher, one.leak) for one in bins), strict=True)
     power, shared, rougher, leak = (np.tensordot(weights, field, 1) for field in fields)
-    return _Bin(power, shared, rougher, 0, float(leak), sum(one.count for one in bins), bins[0].temporal)
+    return _Bin(power, shared, rougher, 0, float(leak), sum(one.count for one in bins), bins[0].temporal, peaked)
 
 
 def _roughness(one: _Bin) -> float:
@@ -170,6 +175,7 @@ def _passes_for_noise(one: _Bin, spatial: _Bin, channels: int, same_scene: bool)
     colourless = channels == 3 and _coherence(one, _MIDDLE) > _COLOURLESS
     weaker, stronger = sorted(one.power[_LOW & side].mean() for side in (_ROWS > _COLUMNS, _ROWS < _COLUMNS))
     textured = stronger > _ONE_WAY * weaker or _roughness(one) > _UNEVEN
+    textured |= steepness > _STEEP and one.kurtosis > _HEAVY_TAILS
     return steepness < _STEEPEST_ALONE and not (colourless or textured)
 
 

@@ -185,3 +185,8 @@ def test_smeared_noise_that_is_as_strong_as_the_scene_is_removed(seed):
     clean = np.broadcast_to(np.linspace(100, 140, 96), smeared.shape)
     noisy = (clean + 8 * smeared / smeared.std()).round().astype("u1")
     assert gain(grey(noisy), noisy, clean) > 5
+
+
+def test_a_single_frame_of_specks_is_not_taken_for_smeared_noise():
+    clip = generated(2566, length=1)
+    assert clip.gain(denoised(clip)) > -0.1
