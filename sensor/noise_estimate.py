@@ -33,7 +33,7 @@ _STEEPEST_ALONE, _UNEVEN, _COLOURLESS = 2.15, 1.35, 0.96
 """Within a frame, gravel can pass for smeared noise. But it is steeper, uneven, and the same in every colour."""
 _ONE_WAY = 3.0
 """Grass or wood has this much more power one way than the other."""
-_STEEP, _HEAVY_TAILS = 1.8, 2.9
+_STEEP, _HEAVY_TAILS = 1.9, 3.0
 """Edges and specks make texture both steep and heavy-tailed. Developed noise can be either."""
 _STRIPED = 0.8
 """A block with little of its stripes in one half of the coefficients has much in the other: the next seem flatter."""
