@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from rawvid.errors import RawvidError
 from rawvid.sensor.bayer import PATTERNS
-from rawvid.sensor.description import Sensor
+from rawvid.sensor.description import Sensor, has_data
 from rawvid.settings import Section, read_mapping
 
 QUESTIONS = {
@@ -117,7 +117,7 @@ class Sidecars:
 
 def _measured_levels(sample: Iterable[np.ndarray], black: float | None, floats: bool) -> Camera:
     """For types that have no range of their own. Floats that look normalised span 0 to 1."""
-    lows, middles, highs = np.transpose([np.quantile(x[np.isfinite(x)].astype(float), (0, 0.5, 1)) for x in sample])
+    lows, middles, highs = np.transpose([np.quantile(x[has_data(x)].astype(float), (0, 0.5, 1)) for x in sample])
     low, high = lows.min(), highs.max()
     if floats and middles.min() >= 0 and middles.max() <= 1 and low > -1 and 1 / 256 < high < 4:
         return Camera(black=0, white=1)
@@ -155,7 +155,7 @@ def describe(camera: Camera, path: Path, frame: np.ndarray, sample: Iterable[np.
     if camera.white <= camera.black:
         raise RawvidError(f"{path}: the white level {camera.white:g} must be above the black level {camera.black:g}.")
     # A sensor may read a little above its white level.
-    values = frame[np.isfinite(frame)] if frame.dtype.kind == "f" else frame.ravel()
+    values = frame[has_data(frame)] if frame.dtype.kind == "f" else frame.ravel()
     if np.median(values[::7]) > camera.white + 0.5 * abs(camera.white) or values.max() < camera.black:
         raise RawvidError(
             f"{path}: its values, from {values.min():g} to {values.max():g}, do not fit black {camera.black:g} and "

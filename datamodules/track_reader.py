@@ -11,12 +11,12 @@ from rawvid.datamodules.camera import Camera
 from rawvid.datamodules.formats import REMEDY, open_source
 from rawvid.errors import RawvidError, reading
 from rawvid.memory import holding_frames_of
-from rawvid.sensor.description import Sensor
+from rawvid.sensor.description import Sensor, has_data
 from rawvid.sensor.levels import quantise
 
 
 def _fill_plane(plane: np.ndarray) -> None:
-    gaps = ~np.isfinite(plane)
+    gaps = ~has_data(plane)
     if gaps.all():
         plane[:] = 0
     elif gaps.any():
@@ -26,8 +26,8 @@ def _fill_plane(plane: np.ndarray) -> None:
 
 
 def filled(frame: np.ndarray, mosaic: bool) -> np.ndarray:
-    """NaN and infinity give way to the picture beside them, mirrored, so that its noise goes on unchanged."""
-    if frame.dtype.kind != "f" or np.isfinite(frame).all():
+    """Pixels without data give way to the picture beside them, mirrored, so that its noise goes on unchanged."""
+    if frame.dtype.kind != "f" or has_data(frame).all():
         return frame
     frame = frame.copy()
     sites = [frame[row::2, column::2] for row in range(2) for column in range(2)]
@@ -37,16 +37,19 @@ def filled(frame: np.ndarray, mosaic: bool) -> np.ndarray:
 
 
 def with_gaps_of(original: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(original), frame, original.astype(frame.dtype))
+    return np.where(has_data(original), frame, original.astype(frame.dtype))
 
 
 def stored_frame(path: Path, camera: Camera, index: int, track: int) -> np.ndarray:
     with holding_frames_of(path), reading(path, REMEDY):
         source = open_source(path, camera)
         frame = source.read(index if source.stacked else 0, track)
-    if frame.dtype.kind == "f" and not np.isfinite(frame).any():
+    if frame.dtype.kind == "f" and not has_data(frame).any():
         where = f" in frame {index}" if source.stacked else ""
-        raise RawvidError(f"{path}: holds NaN or infinity alone{where}. Remove that frame, or export it again.")
+        raise RawvidError(
+            f"{path}: holds NaN or infinity alone{where}, or values of 1e30 or more. "
+            "Remove that frame, or export it again."
+        )
     return frame.astype(frame.dtype.newbyteorder("="), copy=False)
 
 

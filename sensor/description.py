@@ -4,6 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_NO_DATA = np.float32(1e30)
+
+
+def has_data(frame: np.ndarray) -> np.ndarray:
+    """False at NaN and infinity, and at the huge numbers that some programs write in their place."""
+    return np.abs(frame) < _NO_DATA
+
 
 @dataclass(frozen=True)
 class Sensor:

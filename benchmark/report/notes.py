@@ -74,7 +74,8 @@ def budget(results: Results) -> str:
     config = results["config"]
     subset = ", on a subset of the data" if any(config["subset"].values()) and not results["tested_on_sample"] else ""
     spread = "; mean ± standard deviation" if len(set(config["seeds"])) > 1 else ""
-    return f"Profile {results['profile']}{subset}; seed(s) {', '.join(map(str, config['seeds']))}{spread}."
+    smoke = " So few steps only check that it runs: the scores mean nothing." * (results["profile"] == "smoke")
+    return f"Profile {results['profile']}{subset}; seed(s) {', '.join(map(str, config['seeds']))}{spread}.{smoke}"
 
 
 def residual_note(results: Results) -> str | None:

@@ -102,3 +102,13 @@ def test_jpeg_pictures_are_named_as_the_cause():
     cv2.imwrite("0.JPG", skimage.data.camera())
     with pytest.raises(rawvid.RawvidError, match=r"JPEG.*PNG"):
         rawvid.inspect(".")
+
+
+@pytest.mark.parametrize("no_data", [np.finfo("f4").min, np.float32(9.96921e36), np.finfo("f8").max])
+def test_a_no_data_border_is_kept_and_spoils_nothing(no_data):
+    frames = np.random.default_rng(0).normal(0.5, 0.05, (2, 48, 48)).astype(no_data.dtype)
+    frames[:, :10] = np.nan
+    expected = rawvid.denoise(frames, cfa="none")
+    frames[:, :10] = expected[:, :10] = no_data
+    np.testing.assert_array_equal(rawvid.denoise(frames, cfa="none"), expected)
+    assert expected[:, 10:].std() < 0.025
