@@ -34,6 +34,9 @@ class Diagnosis:
     def against(self, assumptions: Iterable[Assumption]) -> list[str]:
         """The findings that break any of these."""
         measures = (self.correlations or {}) | {"clipped": self.at_black}
+        # Moving texture adds to both, but to the neighbours' correlation more.
+        if measures.get("row", 0) <= measures.get("spatial", 0):
+            measures["row"] = 0
         return [
             name
             for key, (limit, broken, name) in _TESTS.items()

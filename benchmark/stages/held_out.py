@@ -88,7 +88,7 @@ class _Excerpt:
         diagnosis = diagnose(self.frames[start : start + 2] for start in range(0, max(count - 1, 1), 2))
         found = diagnosis.against(("independent pixels", "independent frames"))
         shares = diagnosis.correlations or {}
-        self.rows = shares["row"] if "row noise" in found and shares["row"] > shares["spatial"] else 0.0
+        self.rows = shares["row"] if "row noise" in found else 0.0
         # In a still scene, a fixed pattern cannot be told from the scene's own texture.
         self.fixed = shares["fixed_pattern"] if "fixed-pattern noise" in found and self._moves() else 0.0
         structure = {"correlated noise": self.noise.correlation[..., 0, :, :].max() > 0, "row noise": self.rows}

@@ -6,6 +6,7 @@ from footage import CAMERA, record, save, scene
 
 import rawvid
 from rawvid.own_footage.inspection import as_text
+from rawvid.sensor.diagnosis import Diagnosis
 
 
 @pytest.mark.parametrize("true", ["RGGB", "GRBG", "GBRG", "BGGR", "none"])
@@ -19,3 +20,11 @@ def test_a_pattern_that_the_picture_contradicts_is_named(true):
         if found["cfa_contradiction"] and true != "none":
             assert true in found["cfa_contradiction"]
             assert found["cfa_contradiction"] in as_text(found)
+
+
+def test_row_noise_is_named_only_where_moving_texture_does_not_explain_it():
+    def findings(spatial, row):
+        return Diagnosis({"spatial": spatial, "row": row, "fixed_pattern": 0}, 0, 0).against(["independent pixels"])
+
+    assert findings(spatial=0.09, row=0.04) == []
+    assert findings(spatial=0.01, row=0.04) == ["row noise"]

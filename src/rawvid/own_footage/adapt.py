@@ -89,7 +89,7 @@ def _fine_tune(
         return {"adapted": False, "note": "Not adapted: the frames are too small or too even to measure noise in."}
     if recordings[0].dtype.kind != "f" and np.median(np.array(examined["noise"]["points"])[:, 1]) < _LEAST_VARIANCE:
         return {"adapted": False, "note": "Not adapted: the noise is mostly rounding, which the score cannot judge."}
-    # Moving texture passes for spatial correlation and row noise with `ruled_out`, but not with the noise estimate.
+    # Moving texture passes for spatial correlation with `ruled_out`, but not with the noise estimate.
     white = not examined["noise"]["neighbours"]
     ruled_out = [
         name for name, causes in examined["ruled_out"].items() if not (white and "spatial correlation" in causes)
