@@ -5,7 +5,7 @@ profiles:
   quick:
     subset: {clips: 12, frames: 24, size: null}
     train: {steps: 800}
-    methods: # on a CPU, these budgets give UDVD as much time as the others
+    methods: # on a CPU with bf16, these budgets give UDVD as much time as the others
       blind_spot: {budget: 0.9}
       posterior: {budget: 0.85}
 conditions:
