@@ -10,8 +10,9 @@ from torch import Tensor
 
 from rawvid.clip import NoisyClip
 from rawvid.datamodules.frames import spread
-from rawvid.models.inference import Inference, denoise_clip
+from rawvid.models.inference import Inference
 from rawvid.models.predictor import Predictor
+from rawvid.models.views import denoise_views
 from rawvid.sensor.noise_curve import NoiseCurve
 from rawvid.sensor.safeguards import allowed_share, lone_points, lost_light, without_points
 from rawvid.sensor.stillness import Stack, uneventful
@@ -99,13 +100,14 @@ def denoise_guarded(
     settings: Inference,
     first: int = 0,
     on_progress: Callable[[float], None] = lambda fraction: None,
+    views: int = 1,
 ) -> Iterator[Tensor]:
-    """As `denoise_clip`, from frame `first` on. Lone bright points are kept, and hidden from the network."""
+    """As `denoise_views`. Lone bright points are kept, and hidden from the network."""
     noise, length = clip.noise_curve(), clip.shape[0]
-    clip, wanted = replace(clip, noise=noise), range(first, length)
+    clip = replace(clip, noise=noise)
     still = lru_cache(1)(lambda run: _still(model, clip, settings, run))
     pointless = _hiding(clip, lambda frame, index: lone_points(_stable(frame, noise.of_frame(index)), clip.cfa))
-    for index, output in zip(wanted, denoise_clip(model, pointless, settings, wanted, None, on_progress), strict=True):
+    for index, output in enumerate(denoise_views(model, pointless, settings, views, first, on_progress), first):
         noisy, *beside = clip.read([near for near in (index, index - 1, index + 1) if 0 <= near < length])
         own = noise.of_frame(index)
         output = _limited(output, noisy, beside, own, clip.cfa)

@@ -135,6 +135,8 @@ def _parser() -> argparse.ArgumentParser:
     denoise.add_argument("--float", action="store_true", help="write 32-bit floats: better for very dark footage")
     denoise.add_argument("--strength", type=float, default=1, metavar="S", help="0 to 1; less than 1 keeps some grain")
     denoise.add_argument("--remove-hot-pixels", action="store_true", help="else they stay, like stars")
+    about = "average up to 4 mirrored runs: a little cleaner, and N times as slow"
+    denoise.add_argument("--views", type=int, default=1, metavar="N", help=about)
     denoise.add_argument(
         "--noise", type=_numbers, metavar="A,B[,R]", help="in place of what `inspect` measures; --noise=A,B,R if A < 0"
     )
@@ -257,7 +259,8 @@ def _denoise(arguments: argparse.Namespace) -> None:
 
     options = {"checkpoint": arguments.checkpoint, "adapt": arguments.adapt, "plugins": arguments.plugin}
     options |= {"as_float": arguments.float, "preview": arguments.preview, "overwrite": arguments.overwrite}
-    options |= {name: getattr(arguments, name) for name in ("precision", "noise", "strength", "remove_hot_pixels")}
+    treatment = "precision", "noise", "strength", "remove_hot_pixels", "views"
+    options |= {name: getattr(arguments, name) for name in treatment}
     options["backbone"] = _backbone(arguments)
     done = _with_camera(
         arguments,

@@ -38,6 +38,7 @@ def denoise(
     noise: Sequence[float] | None = None,
     strength: float = 1,
     remove_hot_pixels: bool = False,
+    views: int = 1,
     plugins: Sequence[Any] = (),
     backbone: Any = None,
     settings: dict[str, Any] | None = None,
@@ -50,7 +51,8 @@ def denoise(
     For a path, returns the output `files`, the `checkpoint` used, the `preview` and, with `adapt`, its outcome under
     `adaptation`. For an array or a tensor, in the camera's units, returns one of the same shape and type.
     """
-    chosen = {"precision": precision, "noise": noise, "strength": strength, "remove_hot_pixels": remove_hot_pixels}
+    chosen = {"precision": precision, "noise": noise, "strength": strength, "views": views}
+    chosen |= {"remove_hot_pixels": remove_hot_pixels}
     if not isinstance(source, str | os.PathLike):
         if out or preview:
             raise RawvidError("An array's result is returned, not written. Leave out `out` and `preview`.")

@@ -17,6 +17,7 @@ from rawvid.errors import RawvidError
 from rawvid.models.checkpoints import load
 from rawvid.models.guarded import denoise_guarded, without_hot_pixels
 from rawvid.models.inference import Inference
+from rawvid.models.views import MOST_VIEWS
 from rawvid.runtime import Precision
 from rawvid.sensor.description import Sensor
 from rawvid.sensor.levels import quantise
@@ -61,6 +62,7 @@ class Treatment(Section):
     """`a` and `b` as `inspect` gives them, and perhaps the correlation of neighbours."""
     strength: Annotated[float, Field(ge=0, le=1)] = 1
     remove_hot_pixels: bool = False
+    views: Annotated[int, Field(ge=1, le=MOST_VIEWS)] = 1
 
     def noise_curve(self, sensor: Sensor) -> NoiseCurve | None:
         if not self.noise:
@@ -117,7 +119,8 @@ class ClipDenoiser:
         sensor, treatment = recording.frames.sensor, self.treatment
         clip = self._with_noise(recording)
         clip = without_hot_pixels(clip) if treatment.remove_hot_pixels else clip
-        for index, output in enumerate(denoise_guarded(self.model, clip, self.settings, first, on_progress), first):
+        outputs = denoise_guarded(self.model, clip, self.settings, first, on_progress, treatment.views)
+        for index, output in enumerate(outputs, first):
             noisy = clip.read([index])[0]
             output = torch.lerp(noisy, output, treatment.strength)
             values = quantise(sensor.to_dn(output.numpy()), dtype, sensor.cfa, index, sensor.to_dn(noisy.numpy()))
