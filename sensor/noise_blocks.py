@@ -15,6 +15,9 @@ _BASIS = scipy.fft.dct(np.eye(BLOCK, dtype=np.float32), norm="ortho", axis=0)
 _DCT = np.kron(_BASIS, _BASIS).T
 _RAMP_POWER = BLOCK * float(np.var(np.arange(BLOCK))) * BLOCK
 """What a slope of one a pixel puts into a block's coefficients."""
+_RAMP = np.arange(BLOCK) - (BLOCK - 1) / 2
+_SHIFT_SHAPES = np.stack([np.ones(BLOCK**2), np.tile(_RAMP, BLOCK), np.repeat(_RAMP, BLOCK)], 1).astype(np.float32)
+"""A shift is even over a block, or grows across it or down it."""
 _ENOUGH_BLOCKS = 1500
 _CLEARLY_BETTER = 0.5
 """Flow finds a match in mere noise too, and that would hide some of it."""
@@ -22,6 +25,8 @@ _LEFT_OF_PIXELS, _LEFT_OF_MEANS = 0.3, 0.5
 """Of a scene's variance, in the difference of two of its frames. Under strong noise only the blocks' means tell."""
 _MOST_CLIPPED = 0.03
 _SIDE, _SPANS = 768, 3
+_MOSAIC_PLANES = 4
+_SHUFFLES = 4
 _ADJACENT = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], np.float32) / 4
 
 
@@ -37,7 +42,7 @@ class Blocks:
     texture: np.ndarray
     """A sign of the scene's own detail, as a power, in which the coefficients' noise has no part."""
     leak: np.ndarray
-    """The power that a shift by part of a pixel explained, beyond chance. Some more will have stayed."""
+    """The power that shifts by a pixel or less explained, beyond chance. Some more will have stayed."""
     at_black: np.ndarray
     usable: np.ndarray
     temporal: bool = False
@@ -50,6 +55,22 @@ def kurtosis(coefficients: np.ndarray) -> float:
     """Of the pixels of blocks (N, 64), each about its own mean and deviation. Gaussian noise gives a little under 3."""
     squares = np.square(coefficients @ _DCT.T, dtype=float)
     return float(np.square(squares / squares.mean(1, keepdims=True)).mean())
+
+
+def streakiness(coefficients: np.ndarray) -> float:
+    """How much each of the blocks (N, 64) runs one way, over what noise of their spectrum would: about 1 for noise."""
+
+    def direction(blocks: np.ndarray) -> float:
+        pixels = (blocks @ _DCT.T).reshape(-1, BLOCK, BLOCK).astype(float)
+        slopes = pixels[:, 1:, 1:] - pixels[:, :-1, :-1] + 1j * (pixels[:, 1:, :-1] - pixels[:, :-1, 1:])
+        # Squaring doubles the angle, so that opposite slopes add up.
+        return float(
+            np.square(np.abs(np.square(slopes).sum((1, 2)) / (np.abs(slopes) ** 2 + 1e-30).sum((1, 2)))).mean()
+        )
+
+    alike = coefficients / np.linalg.norm(coefficients, axis=1, keepdims=True)
+    shuffled = np.random.default_rng(0).permuted(np.tile(alike, (_SHUFFLES, 1)), axis=0)
+    return direction(alike) / (direction(shuffled) + 1e-30)
 
 
 def joined(parts: list[Blocks]) -> Blocks:
@@ -152,24 +173,41 @@ def _matching(first: np.ndarray, second: np.ndarray, tops: np.ndarray, lefts: np
     return np.where(better[:, None], moved, unmoved)
 
 
+def _slopes(scene: np.ndarray) -> list[np.ndarray]:
+    """Down and across, for blocks (P, N, 64). A mosaic's come from the adjacent pixels, as its planes alias."""
+    squares = scene.reshape(len(scene), -1, BLOCK, BLOCK)
+    if len(scene) == _MOSAIC_PLANES:
+        cells = squares.reshape(2, 2, -1, BLOCK, BLOCK)
+        slopes = np.zeros((2, *cells.shape), np.float32)
+        slopes[0, 0, ..., 1:, :], slopes[0, 1, ..., :-1, :] = np.diff(cells[::-1], axis=3)
+        slopes[1, :, 0, ..., 1:], slopes[1, :, 1, ..., :-1] = np.diff(cells[:, ::-1], axis=4).swapaxes(0, 1)
+        return list(slopes.reshape(2, *scene.shape))
+    return [slope.reshape(scene.shape) for slope in np.gradient(squares, axis=(2, 3))]
+
+
+def _leak(change: np.ndarray, scene: np.ndarray) -> np.ndarray:
+    """(P, N): the power in the blocks' `change` that small shifts of their `scene` explain, beyond chance."""
+    change, explained = change - change.mean(-1, keepdims=True), np.zeros(change.shape[:2], np.float32)
+    for slope in _slopes(scene):
+        slope = slope - slope.mean(-1, keepdims=True)
+        # What chance alone explains is found from another block's slope, and averages out.
+        for sign, tried in ((1, slope), (-1, np.roll(slope, slope.shape[1] // 2 + 1, 1))):
+            products, weights = change * tried, np.square(_SHIFT_SHAPES)
+            # Without each pixel's product with itself, noise that is stronger beside an edge explains nothing.
+            fits = np.square(products @ _SHIFT_SHAPES) - np.square(products) @ weights
+            explained += sign * (fits / (np.square(tried) @ weights + 1e-30)).sum(-1)
+    return explained / BLOCK**2
+
+
 def between(first: np.ndarray, second: np.ndarray) -> Blocks:
     """Of the difference of two frames' `sampled_planes`, in which the scene cancels as far as it can be followed."""
     tops, lefts = _corners(first)
     blocks, matches = _cut(first, tops, lefts), _matching(first, second, tops, lefts)
     own, signal = slice(len(first) // 2), (blocks - matches) * np.float32(0.5**0.5)
-    scene, change = (blocks[own] + matches[own]) / 2, signal[own] - signal[own].mean(-1, keepdims=True)
-    explained = np.zeros(change.shape[:2], np.float32)
-    for slope in np.gradient(scene.reshape(*scene.shape[:2], BLOCK, BLOCK), axis=(2, 3)):
-        slope = slope.reshape(scene.shape)
-        slope = slope - slope.mean(-1, keepdims=True)
-        slope /= np.linalg.norm(slope, axis=-1, keepdims=True) + 1e-20
-        # What chance alone explains is found from another block's change, and averages out.
-        explained += np.square((change * slope).sum(-1))
-        explained -= np.square((change * np.roll(slope, slope.shape[1] // 2 + 1, 1)).sum(-1))
-    left, whole = signal[own], blocks[own]
+    scene, left, whole = (blocks[own] + matches[own]) / 2, signal[own], blocks[own]
     same_scene = bool(
         left.var((1, 2)).sum() < _LEFT_OF_PIXELS * whole.var((1, 2)).sum()
         or left.mean(-1).var(1).sum() < _LEFT_OF_MEANS * whole.mean(-1).var(1).sum()
     )
-    described = _described(scene, signal, scene.var(-1) / 8, explained / BLOCK**2)
+    described = _described(scene, signal, scene.var(-1) / 8, _leak(left, scene))
     return replace(described, temporal=True, same_scene=same_scene)

@@ -13,7 +13,17 @@ import numpy as np
 import scipy.fft
 import scipy.optimize
 
-from rawvid.sensor.noise_blocks import BLOCK, Blocks, between, is_blank, joined, kurtosis, sampled_planes, within
+from rawvid.sensor.noise_blocks import (
+    BLOCK,
+    Blocks,
+    between,
+    is_blank,
+    joined,
+    kurtosis,
+    sampled_planes,
+    streakiness,
+    within,
+)
 
 RUN = 3
 """Consecutive frames that are of use together."""
@@ -33,6 +43,8 @@ _STEEPEST_ALONE, _UNEVEN, _COLOURLESS = 2.15, 1.35, 0.96
 """Within a frame, gravel can pass for smeared noise. But it is steeper, uneven, and the same in every colour."""
 _ONE_WAY = 3.0
 """Grass or wood has this much more power one way than the other."""
+_STREAKED = 1.9
+"""Tangled grass has no one way, but each of its blocks has. Demosaicing and JPEG give noise up to about 1.8."""
 _STEEP, _HEAVY_TAILS = 1.9, 3.0
 """Edges and specks make texture both steep and heavy-tailed. Developed noise can be either."""
 _STRIPED = 0.8
@@ -41,12 +53,14 @@ _STEEPEST_IN_COLOUR, _COLOURFUL = 3.3, 0.5
 """What the colours share this little is noise, even if demosaicing made it steeper."""
 _ALL_TEXTURE = 4.0
 """With this excess of low frequencies, the high ones may be texture too."""
-_LEAK_LEFT = 3.0
+_LEAK_LEFT = 2.0
+_MOST_LEAK = 0.1
 _SHARED_AT_LOW, _SHARED_AT_HIGH = 0.68, 0.3
 """Of a scene's power in these bands, the other colours of a mosaic explain at least about this much."""
 _ONLY_SCENE = 0.42
 """From about this coherence, a difference of mosaics is as likely to hold next to no noise as to be half noise."""
-_NO_FLAT_PART, _SHIFTED = (0.9, 0.6), 0.025
+_ONLY_SHIFTS = 0.2, 0.27
+"""From this leak, a difference may hold next to no noise: of grey or RGB frames, and of mosaics."""
 _CAUTION = (2.5, 8), (0.8, 2.2)
 """By the scene's contrast over the noise. Where noise is faint there is little to gain, so doubt weighs more."""
 _SIGNIFICANT = 2.5
@@ -55,6 +69,7 @@ _MOST_ABOVE = 1.7
 _PEAK = 4.0
 """Times a band's median power. Within a frame, stripes, a weave or a halftone fill just a few coefficients."""
 _MOSTLY_HIDDEN = 3.0
+_LEAST_SHARE = 5e-4
 
 
 @dataclass(frozen=True)
@@ -85,7 +100,8 @@ class _Bin:
     leak: float
     count: int
     temporal: bool
-    kurtosis: float
+    samples: list[tuple[np.ndarray, np.ndarray]]
+    """For each range of levels that it stands for: the coefficients of the flattest blocks, and those with the next."""
 
 
 def _flattest(blocks: Blocks, members: np.ndarray) -> _Bin:
@@ -104,8 +120,8 @@ def _flattest(blocks: Blocks, members: np.ndarray) -> _Bin:
         chosen.append(kept)
     where = planes[np.concatenate(chosen)], places[np.concatenate(chosen)]
     level, leak = float(blocks.level[where].mean()), max(float(blocks.leak[where].mean()), 0)
-    peaked = kurtosis(coefficients[order[: 3 * count]])
-    return _Bin(sums[0] + 1e-30, sums[2:], sums[1], level, leak, count, blocks.temporal, peaked)
+    samples = [(coefficients[kept], coefficients[order[: 3 * count]])]
+    return _Bin(sums[0] + 1e-30, sums[2:], sums[1], level, leak, count, blocks.temporal, samples)
 
 
 def _binned(sources: list[Blocks], planes: slice) -> list[list[_Bin | None]]:
@@ -144,8 +160,12 @@ def _steepness(power: np.ndarray) -> float:
 
 
 def _typical(bins: list[_Bin]) -> _Bin:
-    """The mean of the half of the bins that look least like a scene, each scaled to a power of one."""
-    peaked = float(np.average([one.kurtosis for one in bins], weights=[one.count for one in bins]))
+    """The mean of the half of the bins that look least like a scene, each scaled to a power of one.
+
+    Its leak is one that three quarters of all the bins reach: a few clean ones are enough to measure noise in.
+    """
+    samples = [sample for one in bins for sample in one.samples]
+    leak = float(np.quantile([one.leak / one.power.mean() for one in bins], 0.25))
     bins = sorted(
         bins,
         key=lambda one: (
@@ -154,9 +174,9 @@ def _typical(bins: list[_Bin]) -> _Bin:
     )
     bins = bins[: len(bins) // 2 + 1]
     weights = np.array([one.count / one.power.mean() for one in bins]) / sum(one.count for one in bins)
-    fields = zip(*((one.power, one.shared, one.rougher, one.leak) for one in bins), strict=True)
-    power, shared, rougher, leak = (np.tensordot(weights, field, 1) for field in fields)
-    return _Bin(power, shared, rougher, 0, float(leak), sum(one.count for one in bins), bins[0].temporal, peaked)
+    fields = zip(*((one.power, one.shared, one.rougher) for one in bins), strict=True)
+    power, shared, rougher = (np.tensordot(weights, field, 1) for field in fields)
+    return _Bin(power, shared, rougher, 0, leak, sum(one.count for one in bins), bins[0].temporal, samples)
 
 
 def _roughness(one: _Bin) -> float:
@@ -175,7 +195,10 @@ def _passes_for_noise(one: _Bin, spatial: _Bin, channels: int, same_scene: bool)
     colourless = channels == 3 and _coherence(one, _MIDDLE) > _COLOURLESS
     weaker, stronger = sorted(one.power[_LOW & side].mean() for side in (_ROWS > _COLUMNS, _ROWS < _COLUMNS))
     textured = stronger > _ONE_WAY * weaker or _roughness(one) > _UNEVEN
-    textured |= steepness > _STEEP and one.kurtosis > _HEAVY_TAILS
+    # Across a cut, a difference mixes two scenes, and looks more like noise than either.
+    shapes = [(streakiness(flattest), kurtosis(more)) for flattest, more in spatial.samples]
+    streaks, tails = np.average(shapes, 0, [len(flattest) for flattest, _ in spatial.samples])
+    textured |= streaks > _STREAKED or (steepness > _STEEP and tails > _HEAVY_TAILS)
     return steepness < _STEEPEST_ALONE and not (colourless or textured)
 
 
@@ -184,7 +207,7 @@ def _correlated_spectrum(typical: list[_Bin], channels: int, same_scene: bool) -
     for one in reversed(typical):
         if one.power[_LOW].mean() < _COLOURED * one.power[_HIGH].mean():
             return None
-        if _passes_for_noise(one, typical[0], channels, same_scene) and _LEAK_LEFT * typical[-1].leak < 0.3:
+        if _passes_for_noise(one, typical[0], channels, same_scene) and typical[-1].leak < _MOST_LEAK:
             power = one.power.copy()
             power[0] = power[_LOWEST].mean() * max(_steepness(power), 1) ** 0.5
             return power / power.mean()
@@ -201,11 +224,9 @@ def _aliased_share(one: _Bin) -> float:
     return (max(_coherence(one, _HIGH), 0) / _ONLY_SCENE) ** 6
 
 
-def _typical_aliasing(typical: list[_Bin]) -> float:
-    """The least for any bin. If no part of a mosaic is flat, a shift by part of a pixel leaves aliases like noise."""
-    spatial, last = typical[0], typical[-1]
-    no_flat_part = _coherence(spatial, _LOW) > _NO_FLAT_PART[0] and _coherence(spatial, _HIGH) > _NO_FLAT_PART[1]
-    return 1 if no_flat_part and last.leak > _SHIFTED else _aliased_share(last)
+def _shifted_share(one: _Bin, least_leak: float, cfa: str | None) -> float:
+    """Of a difference: how much is the scene, moved by a pixel or less. Fine texture then looks just like noise."""
+    return float(max(one.leak / one.power.mean(), least_leak) / _ONLY_SHIFTS[bool(cfa)]) ** 4
 
 
 def _bounds(
@@ -228,7 +249,7 @@ def _bounds(
         least = min(least, at_low, most * (1 - caution * _coherence(one, _HIGH) ** 2 / _SHARED_AT_HIGH))
         if one.temporal:
             least = min(least, most * (1 - max(_aliased_share(one), aliasing)))
-    return max(least, most / 2000), most
+    return max(least, most * _LEAST_SHARE), most
 
 
 def _line(points: np.ndarray, darkest: float) -> tuple[float, float, float]:
@@ -296,7 +317,7 @@ def estimate_noise(runs: Iterable[np.ndarray], cfa: str | None) -> NoiseEstimate
         return None
     spectrum = None if cfa else _correlated_spectrum(typical, channels, sources[-1].same_scene)
     lines, points, contrast = [], [], float(sources[0].level.std())
-    aliasing = _typical_aliasing(typical)
+    aliasing = _aliased_share(typical[-1])
     # In one frame, what looks like white noise in the shadows is more likely the scene.
     fit = _rising_or_falling_line if spectrum is not None or (temporal and not cfa) else _line
     for group in groups:
@@ -305,7 +326,8 @@ def estimate_noise(runs: Iterable[np.ndarray], cfa: str | None) -> NoiseEstimate
             # What moves with the scene is no noise, however white it looks in one frame.
             least, most = np.transpose([_bounds(one, bins[-1].leak, aliasing, contrast, spectrum, cfa) for one in bins])
             best = bins[most.argmin()]
-            found.append((best.level, min(most.min(), least.max()), most.min(), best.count))
+            unmoved = most[-1] * max(1 - _shifted_share(bins[-1], typical[-1].leak, cfa), _LEAST_SHARE)
+            found.append((best.level, min(most.min(), least.max(), unmoved), most.min(), best.count))
         lines.append(fit(np.array(found), float(sources[0].level.min())) if found else (0, 0, 0))
         slope, least, start = lines[-1]
         points += [

@@ -20,9 +20,11 @@ SWEEP = int(os.environ.get("RAWVID_SWEEP", 0))
 ONE_PHOTON = 8
 LIKE_NOISE = {"stripes": 1058, "stripes and a cut": 1182, "grass": 1276, "print and a cut": 1078, "aliasing": 1248}
 LIKE_NOISE |= {"drifting aliases": 5164, "stripes that look alike across a cut": 6085}
-UNTUNED = range(7000, 7000 + SWEEP)
+LIKE_NOISE |= {"grain moved by odd pixels": 10039, "aliases and a cut": 7049, "ripples": 13054, "drifting grain": 12334}
+LIKE_NOISE |= {"tangled grass": 11485, "tangled grass across a cut": 6137}
+UNTUNED = range(30_000, 30_000 + SWEEP)
 """No threshold was chosen on these seeds. Move on to others once one has been."""
-HARMED = (7049, 7069)
+HARMED = (7069, 10158)
 
 
 def discs(frames, side=64):
@@ -34,7 +36,7 @@ def grey(frames, **options):
     return rawvid.denoise(frames, cfa="none", **options)
 
 
-@pytest.mark.parametrize("seed", UNTUNED or [*range(16), *LIKE_NOISE.values()])
+@pytest.mark.parametrize("seed", UNTUNED or [*range(16), *LIKE_NOISE.values(), *HARMED])
 def test_no_generated_clip_ends_below_its_input(seed, request):
     if seed in HARMED:
         request.applymarker(pytest.mark.xfail(reason="the scene's own finest texture is taken for noise", strict=True))
