@@ -1,8 +1,5 @@
 """Video files, through FFmpeg's libraries."""
 
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -12,39 +9,14 @@ import numpy as np
 
 from rawvid.datamodules.camera import Camera
 from rawvid.datamodules.formats.source import NewFrames, Source, require_sane
+from rawvid.datamodules.formats.video_cursor import Cursor, decoded_frames
 from rawvid.datamodules.formats.video_length import is_cut_short
 from rawvid.datamodules.formats.video_planes import Planes, as_rgb
 from rawvid.datamodules.formats.video_writing import MUXERS, Rewriter, main_track, open_video
 from rawvid.errors import RawvidError
 
-_RECENT = 20
-"""Decoded frames to keep: threads ask for them a little out of order."""
-
-
-def _decoded(path: Path) -> Iterator[Any]:
-    with open_video(path) as file:
-        yield from file.decode(main_track(file))
-
-
-class _Cursor:
-    """Frames by number, from a decoder that only goes forward."""
-
-    def __init__(self, path: Path, to_array: Callable[[Any], np.ndarray]) -> None:
-        self._path, self._to_array, self._lock = path, to_array, threading.Lock()
-        self._frames, self._next, self._recent = _decoded(path), 0, deque[np.ndarray](maxlen=_RECENT)
-
-    def __call__(self, index: int) -> np.ndarray:
-        with self._lock:
-            if index < self._next - len(self._recent):
-                self._frames, self._next = _decoded(self._path), 0
-                self._recent.clear()
-            while self._next <= index:
-                if (frame := next(self._frames, None)) is None or frame.is_corrupt:
-                    raise ValueError(f"frame {self._next} is damaged")
-                if self._next > index - _RECENT:
-                    self._recent.append(self._to_array(frame))
-                self._next += 1
-            return self._recent[index - self._next].copy()
+_MOST_MISSING = 20
+"""A file with this many frames fewer than its header says is still whole."""
 
 
 def _rgb(frame: Any) -> np.ndarray:
@@ -66,11 +38,11 @@ class Video(Source):
             require_sane(path, 1, (track.codec_context.height, track.codec_context.width))
             self._take_timing(file, track)
         require_sane(path, len(self._times), (track.codec_context.height, track.codec_context.width))
-        self._first = next(_decoded(path))
+        self._first = next(decoded_frames(path))
         self._planes = Planes(self._first, rgb=bool(camera.rgb))
         self.tracks = self._planes.tracks(len(self._times))
-        self._cursors = [_Cursor(path, partial(self._planes.read, track=track)) for track in range(len(self.tracks))]
-        self._rgb = _Cursor(path, _rgb)
+        self._cursors = [Cursor(path, partial(self._planes.read, track=track)) for track in range(len(self.tracks))]
+        self._rgb = Cursor(path, _rgb)
 
     def _take_timing(self, file: Any, track: Any) -> None:
         packets, end = [], 0.0
@@ -83,7 +55,7 @@ class Video(Source):
             short = end < 0.9 * (file.duration or 0) / av.time_base - 0.1
         else:
             edited = file.format.name == "avi" or any(entry.is_discard for entry in track.index_entries)
-            short = not edited and track.frames > len(packets) + _RECENT
+            short = not edited and track.frames > len(packets) + _MOST_MISSING
         if short:
             raise ValueError("it is cut short")
         shown, decoded = ([packet[field] for packet in packets] for field in range(2))

@@ -11,6 +11,7 @@ from PIL import Image
 
 import rawvid
 from rawvid import RawvidError
+from rawvid.datamodules.formats import video_cursor
 
 PICTURE, SOUND = ("-f", "lavfi", "-i", "testsrc=s=64x48:d=0.32"), ("-f", "lavfi", "-i", "sine=d=0.32")
 
@@ -185,3 +186,14 @@ def test_an_avi_stored_from_the_bottom_up_stays_upright(denoiser):
     denoiser()
     rawvid.denoise("a.avi", "b.avi", cfa="none")
     np.testing.assert_array_equal(np.array(decoded("b.avi", format="rgb24"))[..., 0], noise(2)[:, 47::-1])
+
+
+def test_reading_ahead_and_coming_back_decodes_each_frame_only_a_few_times(monkeypatch):
+    write_video("a.mkv", "ffv1", "yuv420p", frames := noise(600))
+    counted, plain = [], video_cursor.decoded_frames
+    monkeypatch.setattr(video_cursor, "decoded_frames", lambda path: (counted.append(1) or x for x in plain(path)))
+    cursor = video_cursor.Cursor(Path("a.mkv"), lambda frame: frame.to_ndarray())
+    for start in range(0, 540, 30):
+        for index in [*range(start + 30, start + 90), *range(start, start + 30)]:
+            np.testing.assert_array_equal(cursor(index), frames[index])
+    assert len(counted) <= 4 * 600
