@@ -85,6 +85,8 @@ class NoiseEstimate:
     """Rows of level and variance that it was fitted to."""
     hidden: float | None = None
     """If it was cut down far, for want of a way to tell noise from texture: the variance before that."""
+    smeared: tuple[float, float] | None = None
+    """With `hidden`: the variance, and the neighbours' correlation, if the flattest blocks hold smeared noise alone."""
 
 
 @dataclass(frozen=True)
@@ -202,15 +204,24 @@ def _passes_for_noise(one: _Bin, spatial: _Bin, channels: int, same_scene: bool)
     return steepness < _STEEPEST_ALONE and not (colourless or textured)
 
 
+def _is_white(one: _Bin) -> bool:
+    return bool(one.power[_LOW].mean() < _COLOURED * one.power[_HIGH].mean())
+
+
+def _whole_spectrum(one: _Bin) -> np.ndarray:
+    """With a mean of one. The power of the blocks' own means, which the scene hides, is extrapolated."""
+    power = one.power.copy()
+    power[0] = power[_LOWEST].mean() * max(_steepness(power), 1) ** 0.5
+    return power / power.mean()
+
+
 def _correlated_spectrum(typical: list[_Bin], channels: int, same_scene: bool) -> np.ndarray | None:
     """The noise's power (64,) with a mean of one, unless it is white. Differences are asked first."""
     for one in reversed(typical):
-        if one.power[_LOW].mean() < _COLOURED * one.power[_HIGH].mean():
+        if _is_white(one):
             return None
         if _passes_for_noise(one, typical[0], channels, same_scene) and typical[-1].leak < _MOST_LEAK:
-            power = one.power.copy()
-            power[0] = power[_LOWEST].mean() * max(_steepness(power), 1) ** 0.5
-            return power / power.mean()
+            return _whole_spectrum(one)
     return None
 
 
@@ -294,6 +305,14 @@ def _correlations(spectrum: np.ndarray | None, typical: _Bin, channels: int) -> 
     return np.array([*(np.diagonal(basis.T * along @ basis, lag).mean() for lag in (1, 2)), between_channels])
 
 
+def _as_smeared(typical: _Bin) -> tuple[float, float] | None:
+    if _is_white(typical):
+        return None
+    spectrum = _whole_spectrum(typical)
+    variance = np.median([np.square(more).sum(1).mean() for _, more in typical.samples]) / spectrum[1:].sum()
+    return float(variance), float(_correlations(spectrum, typical, 1)[0])
+
+
 def estimate_noise(runs: Iterable[np.ndarray], cfa: str | None) -> NoiseEstimate | None:
     """From runs of one to three consecutive frames (T, C, H, W). None if they are too small, or constant."""
     spatial, temporal = [], []
@@ -336,4 +355,6 @@ def estimate_noise(runs: Iterable[np.ndarray], cfa: str | None) -> NoiseEstimate
     a, b, offset = np.array(lines, float).T
     most, fitted = np.median(points, 0)[2:]
     hidden = float(most) if most > _MOSTLY_HIDDEN * fitted else None
-    return NoiseEstimate(a, b, offset, _correlations(spectrum, typical[-1], channels), np.array(points)[:, :2], hidden)
+    smeared = _as_smeared(typical[-1]) if hidden and spectrum is None and not cfa else None
+    correlations = _correlations(spectrum, typical[-1], channels)
+    return NoiseEstimate(a, b, offset, correlations, np.array(points)[:, :2], hidden, smeared)

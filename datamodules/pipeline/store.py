@@ -18,7 +18,7 @@ from torch import Tensor
 
 from rawvid.errors import RawvidError, reading
 from rawvid.files import digest, replacing
-from rawvid.sensor.description import Sensor
+from rawvid.sensor.description import Sensor, has_data
 
 _CHUNK = 64
 _CACHE_BYTES = 2**17
@@ -64,7 +64,7 @@ def write_clip(
                     f"{source} holds {frame.dtype} values, but the frames before it hold {data.dtype}. "
                     "Save a sequence's frames in one format."
                 )
-            if not_finite is None and frame.dtype.kind == "f" and not np.isfinite(frame).all():
+            if not_finite is None and frame.dtype.kind == "f" and not has_data(frame).all():
                 not_finite = str(source)
             frame = np.ascontiguousarray(frame)
             data.resize(index + 1, axis=0)
@@ -114,7 +114,10 @@ class FrameStore:
     def require_finite(self) -> None:
         for clip in self.clips:
             if clip.not_finite:
-                raise RawvidError(f"{clip.not_finite}: holds NaN or infinite values. Download or export it again.")
+                raise RawvidError(
+                    f"{clip.not_finite}: holds NaN or infinite values, or some of 1e30 or more. "
+                    "Download or export it again."
+                )
 
     def read(self, clip: int, frames: Sequence[int], rows: slice = _EVERYTHING, columns: slice = _EVERYTHING) -> Tensor:
         """Normalised frames (T, C, H, W). A clip of one frame is a static scene: it answers for every index."""

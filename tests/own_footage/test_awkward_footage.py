@@ -112,3 +112,25 @@ def test_a_no_data_border_is_kept_and_spoils_nothing(no_data):
     frames[:, :10] = expected[:, :10] = no_data
     np.testing.assert_array_equal(rawvid.denoise(frames, cfa="none"), expected)
     assert expected[:, 10:].std() < 0.025
+
+
+@pytest.mark.parametrize("no_data", [np.nan, np.finfo("f4").min, np.finfo("f4").max])
+def test_a_no_data_border_leaves_the_preview_as_bright_as_it_was(no_data):
+    frames = np.random.default_rng(0).normal(0.2, 0.02, (2, 48, 48)).astype("f4")
+    np.save("whole.npy", frames)
+    frames[:, :10] = no_data
+    np.save("gaps.npy", frames)
+    whole, gaps = (
+        cv2.imread(rawvid.denoise(f"{name}.npy", name, preview=True, cfa="none")["preview"])[16:].mean()
+        for name in ("whole", "gaps")
+    )
+    assert gaps == pytest.approx(whole, abs=5)
+
+
+def test_the_advice_for_blotchy_noise_removes_it():
+    blotches = np.stack([cv2.GaussianBlur(x, (0, 0), 2) for x in np.random.default_rng(0).normal(size=(4, 96, 96))])
+    clean = discs(4) * 200 + 500
+    noisy = (clean + 30 * blotches / blotches.std()).astype("u2")
+    advice = rawvid.inspect(noisy, cfa="none")["noise"]["advice"]
+    noise = [float(figure) for figure in advice.split("blotchy, from --noise ")[1].split(",")]
+    assert gain(rawvid.denoise(noisy, cfa="none", noise=noise), noisy, clean) > 2

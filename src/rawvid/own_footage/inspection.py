@@ -66,6 +66,7 @@ def _noise(recordings: list[Recording]) -> dict[str, Any] | None:
         "b": float((found.b - found.a * found.offset).mean()) * span**2,
         "neighbours": float(found.correlation[0]),
         "hidden": found.hidden and found.hidden * span**2,
+        "advice": hidden_noise_advice(found, sensor),
         "normalised": {name: getattr(found, name).tolist() for name in ("a", "b", "offset", "correlation")},
         "points": (found.points * (span, span**2) + (sensor.black, 0)).tolist(),
     }
@@ -141,7 +142,7 @@ def as_text(found: dict[str, Any]) -> str:
         + (f"; neighbours correlate by {noise['neighbours']:.2f}" if noise["neighbours"] else "")
         if noise
         else "the frames are too small or too even to tell",
-        "Doubt": noise and noise["hidden"] and hidden_noise_advice(noise["hidden"]),
+        "Doubt": noise and noise["advice"],
         "Correlation": ", ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in measures.items())
         if measures
         else "needs two different frames of 24x24 or more",

@@ -9,6 +9,7 @@ import torch
 from rawvid.datamodules.formats import open_source
 from rawvid.datamodules.formats.video import Video
 from rawvid.datamodules.recordings import Take
+from rawvid.datamodules.track_reader import filled
 from rawvid.errors import reading
 from rawvid.files import write
 from rawvid.own_footage.destination import Target
@@ -27,7 +28,7 @@ def write_preview(take: Take, targets: list[Target], path: Path) -> None:
             sensor = Sensor(white=np.iinfo(pair[0].dtype).max, channels=3)
         else:
             pair = [file.read(middle) for file in files]
-    normalised = (np.nan_to_num(sensor.normalise(np.atleast_3d(frame)), posinf=1, neginf=0) for frame in pair)
+    normalised = (sensor.normalise(np.atleast_3d(filled(frame, bool(sensor.cfa)))) for frame in pair)
     before, after = (torch.from_numpy(frame.transpose(2, 0, 1)) for frame in normalised)
     exposure = brightening(after) if sensor.channels == 1 else 1
     gains = white_balance(sensor, after)

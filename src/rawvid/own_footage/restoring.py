@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,11 +23,13 @@ from rawvid.runtime import Precision
 from rawvid.sensor.description import Sensor
 from rawvid.sensor.levels import quantise
 from rawvid.sensor.noise_curve import NoiseCurve
+from rawvid.sensor.noise_estimate import NoiseEstimate
 from rawvid.sensor.noise_track import as_curve, measure_frames
 from rawvid.settings import Section
 
 _MOST_VARIANCE = 100
 """Of normalised values."""
+_MOST_SMEARED = 0.9
 
 
 def as_clip(recording: Recording) -> NoisyClip:
@@ -46,12 +49,18 @@ def as_clip(recording: Recording) -> NoisyClip:
     return NoisyClip(read, recording.shape, sensor.cfa, name=recording.name)
 
 
-def hidden_noise_advice(variance: float) -> str:
-    """For a variance in DN squared."""
-    return (
+def hidden_noise_advice(found: NoiseEstimate, sensor: Sensor) -> str | None:
+    if not found.hidden:
+        return None
+    scale = (sensor.white - sensor.black) ** 2
+    advice = (
         "the noise cannot be told from fine detail or compression, so denoising changes little. "
-        f"If it looks noisy, start from --noise 0,{variance:.4g}"
+        f"If it looks noisy, start from --noise 0,{found.hidden * scale:.4g}"
     )
+    if not found.smeared:
+        return advice
+    variance, neighbours = found.smeared
+    return f"{advice}; if it looks blotchy, from --noise 0,{variance * scale:.4g},{min(neighbours, _MOST_SMEARED):.2f}"
 
 
 class Treatment(Section):
@@ -68,10 +77,10 @@ class Treatment(Section):
         if not self.noise:
             return None
         (a, b, *rest), span = self.noise, sensor.white - sensor.black
-        if (a < 0 and sensor.cfa and not sum(rest)) or (a <= 0 and b <= 0) or not 0 <= sum(rest) <= 0.9:
+        if (a < 0 and sensor.cfa and not sum(rest)) or (a <= 0 and b <= 0) or not 0 <= sum(rest) <= _MOST_SMEARED:
             raise RawvidError(
                 f"--noise {','.join(f'{x:g}' for x in self.noise)} describes no noise. "
-                "Give A or B above 0, and R from 0 to 0.9. In a raw mosaic, A is not negative."
+                f"Give A or B above 0, and R from 0 to {_MOST_SMEARED}. In a raw mosaic, A is not negative."
             )
         if max(a / span, b / span**2) > _MOST_VARIANCE:
             raise RawvidError(
@@ -88,7 +97,7 @@ class ClipDenoiser:
         self.path, self.model, self.treatment = path, load(path, plugins, backbone).to(runtime.device()), treatment
         usual: Precision = "auto" if self.model.net.safe_in_half else "32"
         self.settings = Inference(half=runtime.half_type(treatment.precision or usual), keep_levels=True)
-        self.notes: dict[str, str] = {}
+        self.notes: dict[str, str | None] = {}
         """By clip: why it was left much as it was."""
 
     def require_fit(self, recording: Recording) -> None:
@@ -106,10 +115,9 @@ class ClipDenoiser:
             self.notes[recording.name] = (
                 "the frames are too small or too even to measure noise in, so they stay the same"
             )
-        elif 2 * len(hidden := [found.hidden for found in estimates if found.hidden]) >= len(estimates):
-            self.notes[recording.name] = hidden_noise_advice(
-                float(np.median(hidden)) * (sensor.white - sensor.black) ** 2
-            )
+        elif 2 * len(hidden := [found for found in estimates if found.hidden]) >= len(estimates):
+            middle = sorted(hidden, key=attrgetter("hidden"))[len(hidden) // 2]
+            self.notes[recording.name] = hidden_noise_advice(middle, sensor)
         return replace(clip, noise=as_curve(estimates))
 
     def frames(
