@@ -17,7 +17,6 @@ from rawvid.models import checkpoints
 from rawvid.models.tensor_files import write_tensors
 
 SWEEP = int(os.environ.get("RAWVID_SWEEP", 0))
-ONE_PHOTON = 8
 LIKE_NOISE = {"stripes": 1058, "stripes and a cut": 1182, "grass": 1276, "print and a cut": 1078, "aliasing": 1248}
 LIKE_NOISE |= {"drifting aliases": 5164, "stripes that look alike across a cut": 6085}
 LIKE_NOISE |= {"grain moved by odd pixels": 10039, "aliases and a cut": 7049, "ripples": 13054, "drifting grain": 12334}
@@ -44,18 +43,17 @@ def test_no_generated_clip_ends_below_its_input(seed, request):
     assert clip.gain(denoised(clip)) > -0.1, clip.description
 
 
-@pytest.mark.parametrize("seed", range(SWEEP // 10 or 1))
-def test_adapting_never_ends_below_plain_denoising(seed, request):
-    if seed == ONE_PHOTON:
-        request.applymarker(pytest.mark.xfail(reason="Stein's estimate is rough at a photon a pixel"))
+@pytest.mark.parametrize("seed", UNTUNED[::10] or [0])
+def test_adapting_never_ends_below_plain_denoising(seed):
     clip = generated(seed, (112, 112), 8)
     adapted = denoised(clip, adapt=True, settings={} if SWEEP else {"train.steps": 5, "train.batch": 2})
     assert clip.gain(adapted) > clip.gain(denoised(clip)) - 0.1, clip.description
 
 
-def test_noise_that_is_mostly_rounding_is_not_adapted_to(capsys):
-    denoised(generated(14, (112, 112), 8), adapt=True)
-    assert "mostly rounding" in capsys.readouterr().err
+@pytest.mark.parametrize(("seed", "cause"), [(14, "mostly rounding"), (8, "under one photon")])
+def test_noise_that_the_score_cannot_judge_is_not_adapted_to(capsys, seed, cause):
+    denoised(generated(seed, (112, 112), 8), adapt=True)
+    assert cause in capsys.readouterr().err
 
 
 def test_an_unknown_offset_changes_nothing():

@@ -81,14 +81,24 @@ def _outcome(name: str, found: Comparison) -> dict[str, Any]:
     return asdict(found) | {"adapted": found.is_clear_gain, "objective": name, "note": note}
 
 
+def _obstacle(noise: dict[str, Any] | None, dtype: np.dtype) -> str | None:
+    """Why the held-out score could not tell a gain from a loss."""
+    if not noise:
+        return "the frames are too small or too even to measure noise in"
+    variance = np.median(np.array(noise["points"])[:, 1])
+    if dtype.kind != "f" and variance < _LEAST_VARIANCE:
+        return "the noise is mostly rounding, which the score cannot judge"
+    if variance**0.5 < noise["a"]:
+        return "most pixels get under one photon, which the score cannot judge"
+    return None
+
+
 def _fine_tune(
     experiment: Experiment, denoiser: ClipDenoiser, recordings: list[Recording], limit_steps: bool
 ) -> dict[str, Any]:
     start, examined = denoiser.model, examine(recordings)
-    if not examined["noise"]:
-        return {"adapted": False, "note": "Not adapted: the frames are too small or too even to measure noise in."}
-    if recordings[0].dtype.kind != "f" and np.median(np.array(examined["noise"]["points"])[:, 1]) < _LEAST_VARIANCE:
-        return {"adapted": False, "note": "Not adapted: the noise is mostly rounding, which the score cannot judge."}
+    if obstacle := _obstacle(examined["noise"], recordings[0].dtype):
+        return {"adapted": False, "note": f"Not adapted: {obstacle}."}
     # Moving texture passes for spatial correlation with `ruled_out`, but not with the noise estimate.
     white = not examined["noise"]["neighbours"]
     ruled_out = [
