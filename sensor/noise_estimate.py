@@ -54,7 +54,9 @@ _STEEPEST_IN_COLOUR, _COLOURFUL = 3.3, 0.5
 _ALL_TEXTURE = 4.0
 """With this excess of low frequencies, the high ones may be texture too."""
 _LEAK_LEFT = 2.0
+"""The scene's power in a difference, over the part of it that shifts explain."""
 _MOST_LEAK = 0.1
+"""With more, a difference whose power falls with the frequency shows motion, not correlated noise."""
 _SHARED_AT_LOW, _SHARED_AT_HIGH = 0.68, 0.3
 """Of a scene's power in these bands, the other colours of a mosaic explain at least about this much."""
 _ONLY_SCENE = 0.42
@@ -164,7 +166,7 @@ def _steepness(power: np.ndarray) -> float:
 def _typical(bins: list[_Bin]) -> _Bin:
     """The mean of the half of the bins that look least like a scene, each scaled to a power of one.
 
-    Its leak is one that three quarters of all the bins reach: a few clean ones are enough to measure noise in.
+    Its leak is one that three quarters of all the bins reach: a clean quarter is enough to measure noise in.
     """
     samples = [sample for one in bins for sample in one.samples]
     leak = float(np.quantile([one.leak / one.power.mean() for one in bins], 0.25))
@@ -237,7 +239,7 @@ def _aliased_share(one: _Bin) -> float:
 
 def _shifted_share(one: _Bin, least_leak: float, cfa: str | None) -> float:
     """Of a difference: how much is the scene, moved by a pixel or less. Fine texture then looks just like noise."""
-    return float(max(one.leak / one.power.mean(), least_leak) / _ONLY_SHIFTS[bool(cfa)]) ** 4
+    return min(float(max(one.leak / one.power.mean(), least_leak, 0) / _ONLY_SHIFTS[bool(cfa)]) ** 4, 1)
 
 
 def _bounds(

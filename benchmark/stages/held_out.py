@@ -81,11 +81,11 @@ class _Excerpt:
         count = min(length, targets + 2 * _CONTEXT)
         self.frames = store.read(clip, shown := range((length - count) // 2, (length + count) // 2))
         self.targets = range(max(count - targets, 0) // 2, min((count + targets) // 2, count))
-        # A narrow band may have no flat part, and its noise would then be measured too high.
-        bands = [self.frames, *(_other_bands(rest, store.clips[clip], shown) if rest else ())]
-        self.noise = NoisyClip.of(torch.cat(bands, 2), self.cfa, noise).noise_curve()
+        # A narrow band may have no flat part. Its noise would be measured too high, and a horizon taken for row noise.
+        bands = torch.cat([self.frames, *(_other_bands(rest, store.clips[clip], shown) if rest else ())], 2)
+        self.noise = NoisyClip.of(bands, self.cfa, noise).noise_curve()
         self.variance = self.noise.variance(self.frames[None])[0]
-        diagnosis = diagnose(self.frames[start : start + 2] for start in range(0, max(count - 1, 1), 2))
+        diagnosis = diagnose(bands[start : start + 2] for start in range(0, max(count - 1, 1), 2))
         found = diagnosis.against(("independent pixels", "independent frames"))
         shares = diagnosis.correlations or {}
         self.rows = shares["row"] if "row noise" in found else 0.0

@@ -140,3 +140,15 @@ def test_the_noise_of_a_textured_band_is_measured_with_the_other_bands():
     camera = {"camera.cfa": "none", "camera.white": 1, "subset.size": 128}
     (row,) = rawvid.run("own", "smoke", data="in.npy", only="noisy", figures=False, **camera)["rows"]
     assert row["held_out_psnr"] == pytest.approx(-10 * np.log10(2 * 0.02**2), abs=0.5)
+
+
+def test_moving_stripes_in_the_held_out_rows_are_not_taken_for_row_noise(tmp_path):
+    random, stores = np.random.default_rng(0), []
+    waves = random.normal(0, 0.015, (7, 1, 32, 1))
+    for name, rows, scene in (("middle", 32, waves + np.linspace(0, 0.4, 128)), ("top", 96, 0.2)):
+        (folder := tmp_path / name).mkdir()
+        noisy = 0.3 + scene + random.normal(0, 0.04, (7, 1, rows, 128))
+        write_clip(folder, 0, f"clip, {name}", Sensor(None, 0, 1), enumerate(noisy.astype("f4")))
+        stores.append(FrameStore(folder, 1))
+    assert "white noise" not in HeldOutScore(stores[0]).estimator(0)
+    assert "white noise" in HeldOutScore(stores[0], rest=stores[1]).estimator(0)
