@@ -199,7 +199,9 @@ def _passes_for_noise(one: _Bin, spatial: _Bin, channels: int, same_scene: bool)
     colourless = channels == 3 and _coherence(one, _MIDDLE) > _COLOURLESS
     weaker, stronger = sorted(one.power[_LOW & side].mean() for side in (_ROWS > _COLUMNS, _ROWS < _COLUMNS))
     textured = stronger > _ONE_WAY * weaker or _roughness(one) > _UNEVEN
-    # Across a cut, a difference mixes two scenes, and looks more like noise than either.
+    # Across a cut, a difference mixes two scenes, and can look more like noise than either.
+    if _steepness(spatial.power) > _STEEPEST_NOISE:
+        return False
     shapes = [(streakiness(flattest), kurtosis(more)) for flattest, more in spatial.samples]
     streaks, tails = np.average(shapes, 0, [len(flattest) for flattest, _ in spatial.samples])
     textured |= streaks > _STREAKED or (steepness > _STEEP and tails > _HEAVY_TAILS)
