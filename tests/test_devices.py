@@ -130,6 +130,7 @@ assert main(["run", "exp2", "--profile=smoke", "--only=gold", "figures=false", "
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="takes Linux's own calls away")
+@pytest.mark.slow
 def test_the_commands_need_none_of_the_calls_that_windows_lacks_and_only_run_needs_lightning(sample):
     assert "Gold standard" in finish([sys.executable, "-c", WITHOUT_UNIX, sample]).stdout
 

@@ -17,9 +17,10 @@ from rawvid.cli import main
 from rawvid.datamodules.sidd_static import SIDDStatic
 
 RAW_METHODS = ["noisy", "temporal_mean", "gold", "noise_ablation", "supervised", "supervised_blind", "mf2f"]
+OTHER_EXPERIMENTS = sorted(built_in("experiments").keys() - {"exp1", "exp2", "exp3", "table1", "own", "frontier"})
 
 
-@pytest.mark.parametrize("name", sorted(built_in("experiments").keys() - {"exp1", "exp2", "exp3", "table1", "own"}))
+@pytest.mark.parametrize("name", [*OTHER_EXPERIMENTS, pytest.param("frontier", marks=pytest.mark.slow)])
 def test_each_experiment_runs(smoke, sample, name):
     changes = {
         "cvf-images": {"data": sample / "pictures"},
@@ -37,6 +38,7 @@ def test_each_experiment_runs(smoke, sample, name):
         assert "sample data: not comparable with the paper" in Path("out", output).read_text()
 
 
+@pytest.mark.slow
 def test_table1_after_its_parts_trains_nothing(smoke, cache):
     smoke = partial(smoke, **{"subset.clips": 1})
     first, second = smoke("exp1"), smoke("exp2")
@@ -51,6 +53,7 @@ def test_table1_after_its_parts_trains_nothing(smoke, cache):
     assert figures >= {"exp2-noise", "exp2-validation", "exp2-losses", "exp2-crops-test-0", "exp2-decomposition-8"}
 
 
+@pytest.mark.slow
 def test_without_data_the_sample_is_made_and_a_dry_run_trains_nothing(capsys):
     assert rawvid.run("exp2", "smoke", dry_run=True, only="mf2f") == {}
     assert "Disk needed" in capsys.readouterr().out

@@ -112,6 +112,7 @@ def test_recorruption_changes_the_centre_frame_alone():
     assert [torch.equal(net.seen[:, t], batch.noisy[:, t]) for t in range(5)] == [True, True, False, True, True]
 
 
+@pytest.mark.slow
 def test_the_frontier_plots_a_cheaper_student_that_needs_no_ground_truth(smoke, copy_of):
     data, only = copy_of("SIDD"), {"only": "recorruption,posterior,centre_blind,student", "rows": "exp2"}
     for path in data.glob("SIDD/*_00[1-6]_GP*/*GT_RAW/*.MAT"):

@@ -31,6 +31,7 @@ class Recorder(Callback):
             trainer.should_stop = True
 
 
+@pytest.mark.slow
 def test_no_step_of_the_paper_profile_waits_and_a_plain_one_is_within_500_operations(smoke):
     """Crops are smaller, which changes no count."""
     settings = {"train.batch": 8, "train.pretrain_steps": 100, "train.steps": 100, "launch.precision": "bf16-mixed"}

@@ -71,6 +71,7 @@ def test_a_video_gives_what_its_frames_do_with_the_cameras_published_noise():
     assert abs(np.corrcoef(errors.reshape(2, -1))[0, 1]) < 0.05
 
 
+@pytest.mark.slow
 def test_clips_stand_in_for_every_raw_experiment_and_every_output_says_so(cache):
     write_clip("clips/a"), write_clip("clips/b", name="{:03}.jpg", size=(41, 47))
     Path("all.yaml").write_text("include: [table1, table2]\nrows: [exp1, exp2, iso3200]\n")

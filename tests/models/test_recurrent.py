@@ -81,6 +81,7 @@ def test_a_checkpoint_adapted_by_the_first_release_still_opens():
     np.testing.assert_allclose(output, np.load(ROOT / "tests/fixtures/adapted-aligned-unet-output.npy"), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_training_the_starter_weights_resumes(tmp_path):
     frames = (moving("photograph", "drift", 3, (128, 128), np.random.default_rng(0)) * 255).astype("u1")
     (tmp_path / "clips/one").mkdir(parents=True)
