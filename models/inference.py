@@ -29,7 +29,7 @@ from rawvid.sensor.levels import keep_levels
 from rawvid.sensor.neighbour_flow import Flow
 from rawvid.sensor.noise_curve import NoiseCurve
 
-_CHUNK_VALUES = 100_000_000
+CHUNK_VALUES = 100_000_000
 _CHUNK_VALUES_WITH_STATE = 25_000_000
 """Flow and state take a dozen floats more for each value."""
 _CHUNK_FRAMES = 24
@@ -220,7 +220,7 @@ def denoise_clip(
     run, length = _Pass(model, clip, settings), clip.shape[0]
     frames, region = range(length) if frames is None else frames, region or whole(clip.shape)
     computed = whole(clip.shape) if settings.keep_levels else region
-    values = _CHUNK_VALUES_WITH_STATE if run.carries_state and run.net.takes_flow else _CHUNK_VALUES
+    values = _CHUNK_VALUES_WITH_STATE if run.carries_state and run.net.takes_flow else CHUNK_VALUES
     most = settings.chunk or min(max(1, values // math.prod(clip.shape[1:])), _CHUNK_FRAMES)
     # State must be built up from the first frame, in the same chunks whichever frames are wanted.
     first, last = (0, length) if run.carries_state else (frames.start, frames.stop)

@@ -1,24 +1,23 @@
 """The mean of a clip's denoised mirror images. A network errs differently on each, so the mean errs less."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from torch import Tensor
 
 from rawvid.clip import NoisyClip
-from rawvid.models.inference import Inference, denoise_clip
+from rawvid.models.inference import CHUNK_VALUES, Inference, denoise_clip
 from rawvid.models.padding import padded_frames
 from rawvid.models.predictor import Predictor
+from rawvid.shared_progress import Progress, split_progress
 
 _VIEWS = (((), False), ((-2, -1), True), ((-1,), False), ((-2,), True))
 """The axes to mirror, and whether time runs backward."""
 MOST_VIEWS = len(_VIEWS)
-_RUN_VALUES, _SHORTEST_RUN, _LONGEST_RUN = 100_000_000, 4, 48
+_SHORTEST_RUN, _LONGEST_RUN = 4, 48
 _MARGIN = 6
 """Frames on each side of a run, in which a network's state builds up."""
-Progress = Callable[[float], None]
 
 
 def _mirrored(clip: NoisyClip, axes: tuple[int, ...], blind: bool) -> NoisyClip:
@@ -48,7 +47,7 @@ def _forward(model: Predictor, clip: NoisyClip, settings: Inference, first: int,
 def _backward(model: Predictor, clip: NoisyClip, settings: Inference, first: int, report: Progress) -> Iterator[Tensor]:
     """In the clip's own order. Time is reversed within runs of frames, which bounds the memory."""
     length = clip.shape[0]
-    run = min(max(_RUN_VALUES // math.prod(clip.shape[1:]), _SHORTEST_RUN), _LONGEST_RUN)
+    run = min(max(CHUNK_VALUES // math.prod(clip.shape[1:]), _SHORTEST_RUN), _LONGEST_RUN)
     for start in range(first - first % run, length, run):
         stop = min(start + run, length)
         order = range(max(start - _MARGIN, 0), min(stop + _MARGIN, length))[::-1]
@@ -66,16 +65,15 @@ def denoise_views(
     model: Predictor, clip: NoisyClip, settings: Inference, views: int, first: int, on_progress: Progress
 ) -> Iterator[Tensor]:
     """As `denoise_clip`, from frame `first` on, as the mean over that many views."""
-    done, (height, width) = [0.0] * views, clip.shape[2:]
-
-    def report(view: int, share: float) -> None:
-        done[view] = share
-        on_progress(sum(done) / views)
+    if views == 1:
+        yield from _forward(model, clip, settings, first, on_progress)
+        return
+    reports, (height, width) = split_progress(on_progress, views), clip.shape[2:]
 
     def stream(view: int) -> Iterator[Tensor]:
         axes, backward = _VIEWS[view]
         seen, denoise = _mirrored(clip, axes, model.net.blind), _backward if backward else _forward
-        for output in denoise(model, seen, settings, first, partial(report, view)):
+        for output in denoise(model, seen, settings, first, reports[view]):
             yield output.flip(axes)[..., :height, :width]
 
     for plain, *others in zip(*map(stream, range(views)), strict=True):

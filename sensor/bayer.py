@@ -20,7 +20,8 @@ def colour_masks(cfa: str, like: Tensor) -> Tensor:
     # As the bits of one number: a table from the host would wait for the device.
     bits = sum(1 << place for place, (colour, site) in enumerate(product("RGB", cfa)) if site == colour)
     cell = (bits >> torch.arange(12, device=like.device) & 1).bool()
-    return cell.view(3, 2, 2).repeat(1, (height + 1) // 2, (width + 1) // 2)[:, :height, :width]
+    # Whole rows are repeated many times faster than cells.
+    return cell.view(3, 2, 2).repeat(1, 1, (width + 1) // 2).repeat(1, (height + 1) // 2, 1)[:, :height, :width]
 
 
 def mosaic(rgb: Tensor, cfa: str) -> Tensor:

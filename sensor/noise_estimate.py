@@ -44,7 +44,7 @@ _STEEPEST_ALONE, _UNEVEN, _COLOURLESS = 2.15, 1.35, 0.96
 _ONE_WAY = 3.0
 """Grass or wood has this much more power one way than the other."""
 _STREAKED = 1.9
-"""Tangled grass has no one way, but each of its blocks has. Demosaicing and JPEG give noise up to about 1.8."""
+"""Tangled grass has no one way, but each of its blocks has. Demosaicing and JPEG give noise up to 1.8, rarely more."""
 _STEEP, _HEAVY_TAILS = 1.9, 3.0
 """Edges and specks make texture both steep and heavy-tailed. Developed noise can be either."""
 _STRIPED = 0.8
@@ -241,7 +241,7 @@ def _aliased_share(one: _Bin) -> float:
 
 def _shifted_share(one: _Bin, least_leak: float, cfa: str | None) -> float:
     """Of a difference: how much is the scene, moved by a pixel or less. Fine texture then looks just like noise."""
-    return min(float(max(one.leak / one.power.mean(), least_leak, 0) / _ONLY_SHIFTS[bool(cfa)]) ** 4, 1)
+    return float(max(one.leak / one.power.mean(), least_leak) / _ONLY_SHIFTS[bool(cfa)]) ** 4
 
 
 def _bounds(

@@ -14,6 +14,7 @@ from rawvid.errors import reading
 from rawvid.files import replacing
 from rawvid.memory import holding_frames_of
 from rawvid.own_footage.destination import Destination, Target
+from rawvid.shared_progress import split_progress
 
 Denoise = Callable[..., Iterator[np.ndarray]]
 """From a `Recording`, a first frame, `dtype=` and `on_progress=` to its denoised frames from that one on."""
@@ -73,14 +74,11 @@ def write_take(
     as_float: bool,
     on_progress: Callable[[float], None],
 ) -> None:
-    targets, done = [target for target in targets if not target.path.exists()], [0.0] * len(take.tracks)
-
-    def report(track: int, fraction: float) -> None:
-        done[track] = fraction
-        on_progress(sum(done) / len(done))
+    targets = [target for target in targets if not target.path.exists()]
+    reports = split_progress(on_progress, len(take.tracks))
 
     def denoised(track: int) -> _Denoised:
-        return _Denoised(take, track, partial(denoise, on_progress=partial(report, track)), as_float)
+        return _Denoised(take, track, partial(denoise, on_progress=reports[track]), as_float)
 
     source = open_source(take.files[0], take.camera)
     if spooling := source.resumable and (source.stacked or len(take.tracks) > 1):
