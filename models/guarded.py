@@ -82,8 +82,9 @@ def _limited(output: Tensor, noisy: Tensor, beside: Sequence[Tensor], noise: Noi
     before, after = _stable(noisy, noise), _stable(output, noise)
     lost = lost_light(before, after, [_stable(frame, noise) for frame in beside])
     output = output + torch.from_numpy(lost) * noise.variance(output[None])[0].sqrt()
+    developed = len(noisy) == 3 and bool(noise.correlation.flatten()[0] > 0)
     # What the network left as it was, such as a blown highlight, stays so.
-    share = allowed_share(before, after, cfa) * ~lone_points(before, cfa) * (before != after)
+    share = allowed_share(before, after, cfa, developed) * ~lone_points(before, cfa) * (before != after)
     return torch.lerp(noisy, output, torch.from_numpy(share))
 
 

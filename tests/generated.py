@@ -125,6 +125,24 @@ def generated(seed, size=None, length=None):
     return Clip(clean if bits == 32 else clean.clip(0, white), noisy, cfa, black if cfa else 0, white, description)
 
 
+def developed(seed):
+    """A photograph through a Bayer sensor, a demosaicer and a tone curve, with from a half to 16 DN of noise."""
+    random = np.random.default_rng([15, seed])
+    motion, length = str(random.choice(MOTIONS[:4])), int(random.choice([1, 4]))
+    method = str(random.choice(["RGB", "RGB_EA"]))
+    photons = float(np.exp(random.uniform(np.log(50), np.log(50_000))))
+    raw = as_kind(moving(str(random.choice(["photograph", "text"])), motion, length, (104, 104), random), "RGGB")
+
+    def develop(frames):
+        counts = (frames[:, 0].clip(0, 1) * 65535).round().astype("u2")
+        rgb = np.stack([cv2.cvtColor(frame, getattr(cv2, f"COLOR_BayerRGGB2{method}")) for frame in counts])
+        return 255 * (rgb.transpose(0, 3, 1, 2) / 65535) ** (1 / 2.2)
+
+    noisy = develop(raw + error_of(raw, "shot", photons, random)).round().astype("u1")
+    description = f"{seed}: {length} frames, {motion}, demosaiced to {method}, {photons:.0f} photons"
+    return Clip(develop(raw), noisy, None, 0, 255, description)
+
+
 def denoised(clip, **options):
     """`rawvid.denoise`'s output, shaped as the clip's own frames."""
     frames = clip.noisy.transpose(0, 2, 3, 1)
