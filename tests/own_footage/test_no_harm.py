@@ -8,7 +8,7 @@ import pytest
 import scipy.ndimage
 import torch
 from footage import CAMERA, FLAGS, gain, record
-from generated import as_kind, denoised, generated, moving
+from generated import as_kind, denoised, developed, generated, moving
 
 import rawvid
 from rawvid import Backbone, Denoiser, Objective
@@ -24,6 +24,8 @@ LIKE_NOISE |= {"tangled grass": 11485, "tangled grass across a cut": 6137, "clou
 UNTUNED = range(31_000, 31_000 + SWEEP)
 """No threshold was chosen on these seeds. Move on to others once one has been."""
 HARMED = (7069, 10158)
+FALSE_COLOURS, SPECKLED_GRASS = (69, 188, 29, 104, 126), (22, 156, 179)
+"""Seeds of `developed`."""
 
 
 def discs(frames, side=64):
@@ -41,6 +43,22 @@ def test_no_generated_clip_ends_below_its_input(seed, request):
         request.applymarker(pytest.mark.xfail(reason="the scene's own finest texture is taken for noise", strict=True))
     clip = generated(seed)
     assert clip.gain(denoised(clip)) > -0.1, clip.description
+
+
+@pytest.mark.parametrize("seed", range(SWEEP) or [*range(6), *FALSE_COLOURS, *SPECKLED_GRASS])
+def test_no_demosaiced_clip_ends_below_its_input(seed, request):
+    if seed in SPECKLED_GRASS:
+        request.applymarker(
+            pytest.mark.xfail(reason="the colour speckle of aliased grass is taken for noise", strict=True)
+        )
+    clip = developed(seed)
+    assert clip.gain(denoised(clip)) > -0.1, clip.description
+
+
+@pytest.mark.parametrize("seed", [3, 40])
+def test_demosaiced_footage_that_is_noisy_still_gains(seed):
+    clip = developed(seed)
+    assert clip.gain(denoised(clip)) > 5, clip.description
 
 
 @pytest.mark.parametrize("seed", range(SWEEP // 10 or 1))
