@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rawvid.clip import VideoPlane
 from rawvid.datamodules.camera import Camera, Sidecars, describe
 from rawvid.datamodules.footage_files import base_folder, footage_files
 from rawvid.datamodules.formats import REMEDY, open_source
@@ -27,6 +28,7 @@ class Recording:
     frames: Frames
     size: tuple[int, int]
     dtype: np.dtype
+    plane: VideoPlane | None = None
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -67,12 +69,14 @@ def _take(name: str, files: list[Path], camera: Camera, note: str | None) -> Tak
     source, recordings, readers = open_source(files[0], camera), [], []
     with reading(files[0], REMEDY):
         source.require_unambiguous()
+    in_colour = any(track.chroma for track in source.tracks)
     for number, track in enumerate(source.tracks):
         each_frames_file = tuple(files) * track.count
         readers.append(reader := _reader(each_frames_file, camera, number))
         frames = Frames(each_frames_file, reader.sensor, reader)
         title = f"{name} ({track.name})" if track.name else name
-        recordings.append(Recording(title, frames, track.size, np.dtype(reader.like[1])))
+        plane: VideoPlane | None = "chroma" if track.chroma else "luma" if in_colour else None
+        recordings.append(Recording(title, frames, track.size, np.dtype(reader.like[1]), plane))
     return Take(name, tuple(files), camera, tuple(source.tracks), tuple(recordings), tuple(readers), note)
 
 

@@ -14,7 +14,7 @@ from rawvid.models.inference import Inference
 from rawvid.models.predictor import Predictor
 from rawvid.models.views import denoise_views
 from rawvid.sensor.noise_curve import NoiseCurve
-from rawvid.sensor.safeguards import allowed_share, lone_points, lost_light, without_points
+from rawvid.sensor.safeguards import allowed_share, developed_share, lone_points, lost_light, without_points
 from rawvid.sensor.stillness import Stack, uneventful
 
 _STILL_FRAMES, _FEWEST_STILL_FRAMES = 64, 16
@@ -74,17 +74,24 @@ def _still(model: Predictor, clip: NoisyClip, settings: Inference, run: range) -
     measured = float(np.average((stack.step_variance / expected).mean(0), weights=share))
     if measured < _COPIES:
         return None
-    single = NoisyClip.of(mean[None], clip.cfa, noise.times(measured / len(run)))
+    single = replace(NoisyClip.of(mean[None], clip.cfa, noise.times(measured / len(run))), plane=clip.plane)
     return _Still(mean, next(denoise_guarded(model, single, settings)), share)
 
 
-def _limited(output: Tensor, noisy: Tensor, beside: Sequence[Tensor], noise: NoiseCurve, cfa: str | None) -> Tensor:
-    before, after = _stable(noisy, noise), _stable(output, noise)
-    lost = lost_light(before, after, [_stable(frame, noise) for frame in beside])
+def _is_developed(clip: NoisyClip, noise: NoiseCurve) -> bool:
+    """Whether the frames are likely to be demosaiced. A grey stack with correlated noise is more likely registered."""
+    in_colour = clip.shape[1] == 3 or clip.plane == "luma"
+    return clip.plane == "chroma" or (in_colour and bool(noise.correlation.flatten()[0] > 0))
+
+
+def _limited(output: Tensor, noisy: Tensor, beside: Sequence[Tensor], noise: NoiseCurve, clip: NoisyClip) -> Tensor:
+    before, after, *others = (_stable(frame, noise) for frame in (noisy, output, *beside))
+    lost = lost_light(before, after, others)
     output = output + torch.from_numpy(lost) * noise.variance(output[None])[0].sqrt()
-    developed = len(noisy) == 3 and bool(noise.correlation.flatten()[0] > 0)
     # What the network left as it was, such as a blown highlight, stays so.
-    share = allowed_share(before, after, cfa, developed) * ~lone_points(before, cfa) * (before != after)
+    share = allowed_share(before, after, clip.cfa) * ~lone_points(before, clip.cfa) * (before != after)
+    if _is_developed(clip, noise):
+        share *= developed_share(before, after, others)
     return torch.lerp(noisy, output, torch.from_numpy(share))
 
 
@@ -111,6 +118,6 @@ def denoise_guarded(
     for index, output in enumerate(denoise_views(model, pointless, settings, views, first, on_progress), first):
         noisy, *beside = clip.read([near for near in (index, index - 1, index + 1) if 0 <= near < length])
         own = noise.of_frame(index)
-        output = _limited(output, noisy, beside, own, clip.cfa)
+        output = _limited(output, noisy, beside, own, clip)
         scene = still(_run_of(index, length))
         yield scene.blend(output, noisy, own) if scene else output

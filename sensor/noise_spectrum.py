@@ -86,13 +86,13 @@ def trusted_share(one: Bin, channels: int, same_scene: bool) -> float:
     """Of the power of a bin that passed for correlated noise.
 
     Such noise has no whiteness to vouch for it, so each lesser sign of the scene counts against it. In demosaiced
-    footage the signs are strong: false colours grow with the detail, and flicker as it moves.
+    footage false colours grow with the detail, so rougher blocks have more, even in a difference of frames.
     """
     scene = max(roughness(one) - _CHANCE, 0)
     if not same_scene:
         scene += (max(_one_sidedness(one) - _CHANCE, 0) / _HALF_ONE_WAY) ** 2
         # What the colours share of the scene fades towards the high frequencies. Of compressed noise, it grows.
-        if channels == 3 and (shared := coherence(one, LOW)) > coherence(one, MIDDLE):
+        if channels == 3 and (shared := coherence(one, LOW)) > max(coherence(one, MIDDLE), 0):
             scene += (shared / _HALF_SHARED) ** 4
     return 1 / (1 + scene)
 

@@ -14,7 +14,7 @@ _MOST_POWER = 1.5
 _MOST_DETAIL = 60.0
 """Under detail of this power the noise cannot be seen, and the least slip of a network is larger than it."""
 _MOST_DEVELOPED_DETAIL = 0.7
-"""The same for what is left of demosaiced footage. At its edges a network takes the demosaicing's errors for noise."""
+"""The same for the output's detail in demosaiced footage."""
 _EVENT_SIDE = 7
 _CLEAR_LOSS, _CLEAR_FLASH, _SOME_LOSS = 4.5, 4.0, 2.0
 
@@ -73,16 +73,24 @@ def _detail(frame: np.ndarray, cfa: str | None) -> np.ndarray:
     return local_mean(np.minimum(np.square(rows - np.roll(rows, step, 2)).mean(0) / 4, 4 * _MOST_DETAIL))
 
 
-def allowed_share(noisy: np.ndarray, output: np.ndarray, cfa: str | None, developed: bool) -> np.ndarray:
+def allowed_share(noisy: np.ndarray, output: np.ndarray, cfa: str | None) -> np.ndarray:
     """How much of the change to `output`, from 0 to 1 at each pixel, can be the removal of noise.
 
     If a change of power p takes away all the noise, the rest is damage, and the share 1 / p leaves the least error.
-    `developed` is for RGB whose noise is correlated between pixels.
     """
     change = np.minimum(np.abs(output - noisy), _NO_NOISE)
     share = np.minimum((_NO_NOISE - change) / (_NO_NOISE - _LARGEST_CHANGE), 1)
     power = local_mean(np.square(change).mean(0))
-    detail = _detail(noisy, cfa) / _MOST_DETAIL
-    if developed:
-        detail = np.maximum(detail, _detail(output, cfa) / _MOST_DEVELOPED_DETAIL)
-    return share * (_MOST_POWER / np.maximum(power, _MOST_POWER) / (1 + np.square(detail)))
+    return share * (_MOST_POWER / np.maximum(power, _MOST_POWER) / (1 + np.square(_detail(noisy, cfa) / _MOST_DETAIL)))
+
+
+def developed_share(noisy: np.ndarray, output: np.ndarray, beside: list[np.ndarray]) -> np.ndarray:
+    """As `allowed_share`, for demosaiced frames: at their edges, a network takes the demosaicing's errors for noise.
+
+    Where a frame `beside` this one shows the same, it can tell them apart.
+    """
+    detail = _detail(output, None) / _MOST_DEVELOPED_DETAIL
+    if beside:
+        step = np.min([local_mean(np.square(noisy - other).mean(0)) for other in beside], 0) / 2
+        detail *= (step / _MOST_POWER - 1).clip(0, 1)
+    return 1 / (1 + np.square(detail))

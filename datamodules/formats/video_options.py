@@ -6,9 +6,11 @@ from typing import Any
 
 import av
 
+_CRF = "4"
+"""At 12, encoding everyday footage again loses more than light denoising gains."""
 _HIGH_QUALITY = {
-    **{codec: {"qmin": "1", "qmax": "2"} for codec in ("mpeg4", "mpeg2video", "mpeg1video", "mjpeg")},
-    **{codec: {"crf": "12"} for codec in ("vp8", "vp9", "av1")},
+    **{codec: {"qmin": "1", "qmax": "1"} for codec in ("mpeg4", "mpeg2video", "mpeg1video", "mjpeg")},
+    **{codec: {"crf": _CRF} for codec in ("vp8", "vp9", "av1")},
     "jpeg2000": {"pred": "dwt53"},
 }
 _LOSSLESS_SETTINGS = re.compile(rb"x26[45] .*?( qp=0\b| lossless )", re.DOTALL)
@@ -49,10 +51,10 @@ def encoder_options(old: Any, first: Any, packet: bytes) -> dict[str, str]:
     codec = old.codec.canonical_name
     lossless = _LOSSLESS_SETTINGS.search((old.extradata or b"") + packet[:10_000])  # x264 and x265 note them there
     if codec == "h264":
-        quality = {"qp": "0"} if lossless else {"crf": "12"}
+        quality = {"qp": "0"} if lossless else {"crf": _CRF}
         return quality | {"x264-params": ":".join(_hdr_levels(first, "mastering-display", "cll"))}
     if codec == "hevc":
-        settings = ["log-level=none", "lossless=1" if lossless else "crf=12"]
+        settings = ["log-level=none", "lossless=1" if lossless else f"crf={_CRF}"]
         return {"x265-params": ":".join(settings + _hdr_levels(first, "master-display", "max-cll"))}
     if codec == "vp9" and _is_lossless_vp9(packet):
         return {"lossless": "1"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from rawvid.sensor.noise_track import track_noise
 
 Read = Callable[[Sequence[int]], Tensor]
 """From frame numbers to those frames (T, C, H, W), normalised and on the CPU."""
+VideoPlane = Literal["luma", "chroma"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class NoisyClip:
     """If it is not known, it is measured for a backbone that asks."""
     name: str = "The clip"
     read_clean: Read | None = None
+    plane: VideoPlane | None = None
+    """If it is part of a colour video."""
 
     @classmethod
     def of(cls, frames: Tensor, cfa: str | None = None, noise: NoiseCurve | None = None) -> "NoisyClip":

@@ -6,6 +6,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from generated import developed
 from independent import exif, probe, run
 from PIL import Image
 
@@ -152,6 +153,37 @@ def test_lossless_modes_of_lossy_codecs_stay_lossless(denoiser, name, words):
     denoiser()
     (out,) = rawvid.denoise(name, "out")["files"]
     np.testing.assert_array_equal(*(decoded(path, format="rgb48le") for path in (out, name)))
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels", "options"),
+    [
+        ("a.mp4", "libx264", "yuv420p", {"crf": "23"}),
+        ("a.mp4", "libx265", "yuv420p", {"x265-params": "log-level=none:crf=23"}),
+        ("a.webm", "libvpx-vp9", "yuv420p", {"crf": "30"}),
+        ("a.avi", "mpeg4", "yuv420p", {"qmin": "5", "qmax": "5"}),
+        ("a.avi", "mjpeg", "yuvj420p", {"qmin": "5", "qmax": "5"}),
+    ],
+)
+def test_encoding_lossy_video_again_adds_little_to_its_error(name, codec, pixels, options):
+    clip = developed(188)
+    write_video(name, codec, pixels, clip.noisy[:, 1, :72, :64].copy(), options)
+    (out,) = rawvid.denoise(name, "out", strength=0)["files"]
+    before, after = (np.square(decoded(path) - clip.clean[:, 1, :72, :64]).mean() for path in (name, out))
+    assert 10 * np.log10(after / before) < 0.15
+
+
+@pytest.mark.parametrize("seed", [114, 228])
+def test_the_chroma_of_nearly_clean_demosaiced_video_is_not_harmed(seed):
+    def planes(rgb):
+        frames = rgb[:, :, :48, :64].round().astype("u1").transpose(0, 2, 3, 1).copy()
+        return np.stack([av.VideoFrame.from_ndarray(frame, "rgb24").to_ndarray(format="yuv444p") for frame in frames])
+
+    clip = developed(seed)
+    clean, noisy = planes(clip.clean).astype(float), planes(clip.noisy)
+    write_video("a.mkv", "ffv1", "yuv444p", noisy)
+    rawvid.denoise("a.mkv", "b.mkv")
+    assert np.square(decoded("b.mkv") - clean)[:, 1:].mean() < 1.02 * np.square(noisy - clean)[:, 1:].mean()
 
 
 def test_key_frames_a_cover_and_a_second_track_stay(denoiser, capsys):

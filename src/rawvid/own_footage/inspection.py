@@ -122,7 +122,7 @@ def inspect(path: Any, plot: Path | str | None = None, **camera: Any) -> dict[st
         raise RawvidError(f"{plot}: a plot's name must end in .png, .pdf or .svg.")
     if plot and plot.exists() and any(plot.samefile(file) for r in recordings for file in set(r.frames.files)):
         raise RawvidError(f"{plot}: is one of the frames. Give the plot another name.")
-    found = examine(recordings) | {"luma": any(track.chroma for track in takes[0].tracks)}
+    found = examine(recordings) | {"luma": recordings[0].plane == "luma"}
     if plot and found["noise"]:
         _plot(found, plot)
     return found | {"plot": str(plot) if plot and found["noise"] else None}
@@ -138,7 +138,7 @@ def as_text(found: dict[str, Any]) -> str:
         "Pattern": f"{kind}, but {against}: check --cfa" if (against := found["cfa_contradiction"]) else kind,
         "Levels": f"black {found['black']:g}, white {found['white']:g}",
         "Clipped": f"{clipped['black']:.1%} at black, {clipped['white']:.1%} at white",
-        "Noise": f"variance = {noise['a']:.4g} * (value - black) {noise['b']:+.4g}, in DN"
+        "Noise": f"variance = {noise['a']:.4g} * (value - black) {noise['b']:+.4g}, with values in DN"
         + (f"; neighbours correlate by {noise['neighbours']:.2f}" if noise["neighbours"] else "")
         if noise
         else "the frames are too small or too even to tell",

@@ -46,7 +46,7 @@ def as_clip(recording: Recording) -> NoisyClip:
             frame[:] = sensor.normalise(decoded[index])
         return torch.from_numpy(stack)
 
-    return NoisyClip(read, recording.shape, sensor.cfa, name=recording.name)
+    return NoisyClip(read, recording.shape, sensor.cfa, name=recording.name, plane=recording.plane)
 
 
 def hidden_noise_advice(found: NoiseEstimate, sensor: Sensor) -> str | None:
