@@ -121,8 +121,7 @@ def find_takes(path: Path, given: Camera) -> list[Take]:
 
 def clips_of(takes: list[Take]) -> list[Recording]:
     """Of a colour video, the luma."""
-    pairs = (pair for take in takes for pair in zip(take.recordings, take.tracks, strict=True))
-    return [recording for recording, track in pairs if not track.chroma]
+    return [recording for take in takes for recording in take.recordings if recording.plane != "chroma"]
 
 
 def find_recordings(path: Path, given: Camera) -> list[Recording]:

@@ -157,10 +157,11 @@ def estimate_noise(runs: Iterable[np.ndarray], cfa: str | None) -> NoiseEstimate
             best = bins[most.argmin()]
             unmoved = most[-1] * max(1 - _shifted_share(bins[-1], typical[-1].leak, cfa), _LEAST_SHARE)
             found.append((best.level, min(most.min(), least.max(), unmoved), most.min(), best.count))
-        lines.append(fit(np.array(found), float(sources[0].level.min())) if found else (0, 0, 0))
-        slope, least, start = lines[-1]
+        slope, least, start = fit(np.array(found), float(sources[0].level.min())) if found else (0, 0, 0)
+        slope, least = trusted * slope, trusted * least
+        lines.append((slope, least, start))
         points += [
-            (level, trusted * variance, most, trusted * (max(slope * (level - start), 0) + least))
+            (level, trusted * variance, most, max(slope * (level - start), 0) + least)
             for level, variance, most, _ in found
         ]
     a, b, offset = np.array(lines, float).T
@@ -168,4 +169,4 @@ def estimate_noise(runs: Iterable[np.ndarray], cfa: str | None) -> NoiseEstimate
     hidden = float(most) if most > _MOSTLY_HIDDEN * fitted else None
     smeared = as_smeared(typical[-1]) if hidden and not cfa else None
     correlations = correlations_of(spectrum, typical[-1], channels)
-    return NoiseEstimate(trusted * a, trusted * b, offset, correlations, np.array(points)[:, :2], hidden, smeared)
+    return NoiseEstimate(a, b, offset, correlations, np.array(points)[:, :2], hidden, smeared)

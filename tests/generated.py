@@ -126,7 +126,7 @@ def generated(seed, size=None, length=None):
 
 
 def developed(seed):
-    """A photograph through a Bayer sensor, a demosaicer and a tone curve, with from a half to 16 DN of noise."""
+    """A photograph through a Bayer sensor, a demosaicer and a tone curve, from nearly clean to noisy."""
     random = np.random.default_rng([15, seed])
     motion, length = str(random.choice(MOTIONS[:4])), int(random.choice([1, 4]))
     method = str(random.choice(["RGB", "RGB_EA"]))
